@@ -1,0 +1,27 @@
+export CGO_ENABLED ?= 0
+
+.PHONY: build build-hsm test lint demo e2e clean
+
+build:
+	go build -trimpath -ldflags '-s -w' -o bin/ ./cmd/...
+
+# The CA with PKCS#11, which needs cgo.
+build-hsm:
+	CGO_ENABLED=1 go build -trimpath -ldflags '-s -w' -tags pkcs11 -o bin/hsm/ ./cmd/ca
+
+# The race detector needs cgo.
+test:
+	$(if $(findstring -race,$(TESTFLAGS)),CGO_ENABLED=1) go test $(TESTFLAGS) ./...
+
+lint:
+	go vet -tags e2e ./...
+	golangci-lint run
+
+demo: build
+	sh test/demo.sh
+
+e2e: build
+	go test -tags e2e -count=1 -timeout 20m -v ./test/e2e/...
+
+clean:
+	rm -rf bin

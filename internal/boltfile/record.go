@@ -1,0 +1,112 @@
+package boltfile
+
+import (
+	"encoding/binary"
+	"encoding/json"
+	"fmt"
+	"hash/crc32"
+	"iter"
+
+	bolt "go.etcd.io/bbolt"
+)
+
+// A Tx is a transaction whose records are JSON behind a checksum of key and
+// value, since bbolt itself does not notice a flipped bit.
+type Tx struct{ *bolt.Tx }
+
+// In returns a bucket of the file's format.
+func (tx Tx) In(bucket string) *bolt.Bucket {
+	b := tx.Bucket([]byte(bucket))
+	if b == nil {
+		panic("it has no bucket " + bucket) // guard reports this as damage
+	}
+	return b
+}
+
+// Put stores a record.
+func Put[T any](tx Tx, bucket, key string, record T) error {
+	data, err := json.Marshal(record)
+	if err != nil {
+		return err
+	}
+	return tx.In(bucket).Put([]byte(key), binary.BigEndian.AppendUint32(data, checksum([]byte(key), data)))
+}
+
+// Delete removes a record, if it is there.
+func Delete(tx Tx, bucket, key string) error { return tx.In(bucket).Delete([]byte(key)) }
+
+// Get returns a record, or the zero value and false.
+func Get[T any](tx Tx, bucket, key string) (record T, found bool, err error) {
+	cursor := tx.In(bucket).Cursor()
+	k, v := cursor.Seek([]byte(key))
+	if string(k) == key {
+		record, err = Decode[T](k, v)
+		return record, err == nil, err
+	}
+	// "Absent" means "unspent", so make sure that neither neighbour is this key, damaged.
+	if k != nil {
+		if _, err = payload(k, v); err != nil {
+			return record, false, err
+		}
+	}
+	if k, v = cursor.Prev(); k != nil {
+		_, err = payload(k, v)
+	}
+	return record, false, err
+}
+
+// After yields a bucket's keys and undecoded values that sort after key.
+func After(tx Tx, bucket, key string) iter.Seq2[[]byte, []byte] {
+	return func(yield func(k, v []byte) bool) {
+		cursor := tx.In(bucket).Cursor()
+		k, v := cursor.Seek([]byte(key + "\x00"))
+		for k != nil && yield(k, v) {
+			k, v = cursor.Next()
+		}
+	}
+}
+
+// Decode checks and reads one record.
+func Decode[T any](key, value []byte) (record T, err error) {
+	data, err := payload(key, value)
+	if err != nil {
+		return record, err
+	}
+	if err := json.Unmarshal(data, &record); err != nil {
+		return record, damage(fmt.Sprintf("the record %.64q cannot be read: %v", key, err))
+	}
+	return record, nil
+}
+
+func payload(key, value []byte) ([]byte, error) {
+	end := len(value) - crc32.Size
+	if end < 0 || binary.BigEndian.Uint32(value[end:]) != checksum(key, value[:end]) {
+		return nil, damage(fmt.Sprintf("the record %.64q fails its checksum", key))
+	}
+	return value[:end], nil
+}
+
+func checksum(key, data []byte) uint32 {
+	return crc32.Update(crc32.ChecksumIEEE(key), crc32.IEEETable, data)
+}
+
+// Check reads every record, and then has bbolt check the pages that hold them.
+func (db *DB) Check() error {
+	return db.View(func(tx Tx) error {
+		// This walk comes first because bbolt's check runs where guard cannot catch a fault.
+		for _, bucket := range append([]string{Meta}, db.format.Buckets...) {
+			for k, v := range After(tx, bucket, "") {
+				if _, err := payload(k, v); err != nil {
+					return err
+				}
+			}
+		}
+		var first error
+		for err := range tx.Check() {
+			if first == nil {
+				first = damage(err.Error())
+			}
+		}
+		return first
+	})
+}

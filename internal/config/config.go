@@ -1,0 +1,189 @@
+// Package config is the one file format of all programs, as plain data. It is
+// a superset of the autosign gem's.
+package config
+
+import (
+	"errors"
+	"log/slog"
+	"strings"
+	"time"
+
+	"github.com/autosignca/autosign-ca/internal/duration"
+	"github.com/autosignca/autosign-ca/internal/facts"
+	"github.com/autosignca/autosign-ca/internal/limits"
+	"github.com/autosignca/autosign-ca/internal/names"
+	"github.com/autosignca/autosign-ca/internal/secret"
+)
+
+// The kinds of validator, as validation_order and rules name them.
+const (
+	JWTToken     = "jwt_token"
+	PasswordList = "password_list"
+	Multiplexer  = "multiplexer"
+	Allowlist    = "allowlist"
+)
+
+// DefaultKeyID is the id of jwt_token.secret.
+const DefaultKeyID = "default"
+
+// Config is one file's settings over the defaults. Its paths are absolute.
+type Config struct {
+	General      General             `yaml:"general"`
+	JWT          JWT                 `yaml:"jwt_token"`
+	PasswordList PasswordListSection `yaml:"password_list,omitempty"`
+	Multiplexer  MultiplexerSection  `yaml:"multiplexer"`
+	Allowlist    AllowlistSection    `yaml:"allowlist,omitempty"`
+	Server       Server              `yaml:"server"`
+	CA           CA                  `yaml:"ca"`
+	Store        Store               `yaml:"store,omitempty"`
+	// Policy is nil where the file has none: then any validator may admit any name.
+	Policy *Policy `yaml:"policy,omitempty"`
+
+	// Path is the file, or "" if there is none.
+	Path string `yaml:"-"`
+	// FactNames is what ca.oid_mapping holds.
+	FactNames facts.Names `yaml:"-"`
+	// Warnings are the slips that the gem would have passed over.
+	Warnings []string `yaml:"-"`
+}
+
+// General is the gem's section of that name.
+type General struct {
+	// LogLevel is debug, info, warn, error or fatal. Default: LOGLEVEL, else info.
+	LogLevel Level `yaml:"loglevel"`
+	// LogFile takes the log in place of standard error.
+	LogFile string `yaml:"logfile,omitempty"`
+	// ValidationOrder lists the validators to ask. Default: all, as the constants above stand.
+	ValidationOrder []string `yaml:"validation_order"`
+}
+
+// JWT configures tokens.
+type JWT struct {
+	// Secret, or the content of SecretFile, is the key whose id is "default".
+	Secret     secret.Text `yaml:"secret,omitempty"`
+	SecretFile string      `yaml:"secret_file,omitempty"`
+	// Validity is a new token's life. Default: 2h.
+	Validity duration.Duration `yaml:"validity"`
+	// JournalFile is the hook's journal if it ends in .db, else the gem's.
+	JournalFile string `yaml:"journalfile"`
+	// RetryWindow is how long the hook lets the same name and key through again. Default: 0.
+	RetryWindow duration.Duration `yaml:"retry_window,omitempty"`
+	// Privileged lets keys with no scope grant alt names, authorization facts and replace.
+	Privileged bool `yaml:"privileged,omitempty"`
+	// SignWith is the id of the key that mints here. Default: "default".
+	SignWith string `yaml:"sign_with,omitempty"`
+	Keys     []Key  `yaml:"keys,omitempty"`
+}
+
+// A Key is a further token key. It has exactly one of the four sources.
+type Key struct {
+	ID             string        `yaml:"id"`
+	Secret         secret.Text   `yaml:"secret,omitempty"`
+	SecretFile     string        `yaml:"secret_file,omitempty"`
+	PublicKeyFile  string        `yaml:"public_key_file,omitempty"`
+	PrivateKeyFile string        `yaml:"private_key_file,omitempty"`
+	Scope          *limits.Scope `yaml:"scope,omitempty"`
+}
+
+// PasswordListSection configures the validator password_list.
+type PasswordListSection struct {
+	Passwords []secret.Text `yaml:"password,omitempty"`
+}
+
+// MultiplexerSection configures the validator multiplexer.
+type MultiplexerSection struct {
+	// Strategy is any or all. Default: any.
+	Strategy string `yaml:"strategy"`
+	// Programs are command lines, split into words but never given to a shell.
+	Programs []string `yaml:"external_policy_executable,omitempty"`
+	// Timeout bounds each program. Default: 30s.
+	Timeout duration.Duration `yaml:"timeout"`
+}
+
+// AllowlistSection configures the validator allowlist.
+type AllowlistSection struct {
+	// File is a list of names in the format of Puppet's autosign.conf.
+	File string `yaml:"file,omitempty"`
+}
+
+// Server configures `ca serve`.
+type Server struct {
+	// Listen is the address for HTTPS. Default: 127.0.0.1:8140.
+	Listen string `yaml:"listen"`
+	// Hostnames go into the listener's certificate, beside loopback. Default: puppet.
+	Hostnames []names.Alt `yaml:"hostnames"`
+}
+
+// CA configures what is issued.
+type CA struct {
+	// TTL is a certificate's life. Default: 5y.
+	TTL duration.Duration `yaml:"ttl"`
+	// Protected names are autosigned only on a token that names them exactly.
+	Protected names.Patterns `yaml:"protected,omitempty"`
+	// AllowAltNames lets Puppet's API sign alt names that nobody lists.
+	AllowAltNames bool `yaml:"allow_alt_names,omitempty"`
+	// Renewal lets agents renew. Default: true.
+	Renewal bool `yaml:"renewal"`
+	// RenewalTTL, if set, is the life of certificates for agents that announce renewal.
+	RenewalTTL duration.Duration `yaml:"renewal_ttl,omitempty"`
+	// OIDMapping is Puppet's custom_trusted_oid_mapping.yaml. Default: that file beside this one, if any.
+	OIDMapping string `yaml:"oid_mapping,omitempty"`
+	// MaxWaiting and WaitingTTL bound the waiting requests. Default: 10000 and 30d.
+	MaxWaiting int               `yaml:"max_waiting"`
+	WaitingTTL duration.Duration `yaml:"waiting_ttl"`
+	// Key is the signing key: a file or a pkcs11: URI. Default: signing.key in the data folder.
+	Key secret.Text `yaml:"key,omitempty"`
+	// KeyPasswordFile holds the password of the encrypted key files.
+	KeyPasswordFile string `yaml:"key_password_file,omitempty"`
+}
+
+// Store chooses where the CA keeps its state. Default: bbolt, in the data folder.
+type Store struct{}
+
+// Default returns the settings that hold where a file is silent.
+func Default() *Config {
+	return &Config{
+		General:     General{ValidationOrder: validatorKinds()},
+		JWT:         JWT{Validity: duration.Duration(2 * time.Hour), JournalFile: "/var/autosign/autosign.journal"},
+		Multiplexer: MultiplexerSection{Strategy: "any", Timeout: duration.Duration(30 * time.Second)},
+		Server:      Server{Listen: "127.0.0.1:8140", Hostnames: []names.Alt{names.DNS("puppet")}},
+		CA: CA{
+			TTL:        duration.Duration(5 * duration.Year),
+			Renewal:    true,
+			MaxWaiting: 10_000,
+			WaitingTTL: duration.Duration(30 * duration.Day),
+		},
+	}
+}
+
+func validatorKinds() []string { return []string{JWTToken, PasswordList, Multiplexer, Allowlist} }
+
+// A Level is a log level under the gem's names. The zero value is info.
+type Level slog.Level
+
+const levelFatal = Level(slog.LevelError + 4)
+
+// UnmarshalText reads a level in any letter case.
+func (l *Level) UnmarshalText(text []byte) error {
+	name := strings.ToLower(strings.TrimSpace(string(text)))
+	for level := Level(slog.LevelDebug); level <= levelFatal; level += 4 {
+		if level.String() == name {
+			*l = level
+			return nil
+		}
+	}
+	return errors.New("want debug, info, warn, error or fatal")
+}
+
+// MarshalText is String.
+func (l Level) MarshalText() ([]byte, error) { return []byte(l.String()), nil }
+
+func (l Level) String() string {
+	if l == levelFatal {
+		return "fatal"
+	}
+	return strings.ToLower(slog.Level(l).String())
+}
+
+// Level makes l a slog.Leveler.
+func (l Level) Level() slog.Level { return slog.Level(l) }

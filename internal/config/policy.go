@@ -1,0 +1,176 @@
+package config
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/autosignca/autosign-ca/internal/duration"
+	"github.com/autosignca/autosign-ca/internal/facts"
+	"github.com/autosignca/autosign-ca/internal/limits"
+	"github.com/autosignca/autosign-ca/internal/names"
+	"github.com/autosignca/autosign-ca/internal/yamlfile"
+)
+
+// Policy says who may become what.
+type Policy struct {
+	// Otherwise is what happens to a name that no rule matches: hold (the default) or deny.
+	Otherwise Action `yaml:"otherwise,omitempty"`
+	// Defaults are already filled into the rules of a loaded Config.
+	Defaults Terms `yaml:"defaults,omitempty"`
+	// Rules are tried in order; the first that matches the name decides.
+	Rules []Rule `yaml:"rules"`
+}
+
+// A Rule is the terms on which some names are signed.
+type Rule struct {
+	// Name is how logs and explanations call the rule. Default: its number, from 1.
+	Name  string         `yaml:"name"`
+	Match names.Patterns `yaml:"match"`
+	Terms `yaml:",inline"`
+}
+
+// Terms are the settings that a rule may leave to policy.defaults.
+type Terms struct {
+	// Action is sign (the default), hold or deny.
+	Action Action `yaml:"action,omitempty"`
+	// From lists the addresses that may ask. Default: all.
+	From names.Networks `yaml:"from,omitempty"`
+	// Any one of Validators must approve, or else all of Require. Default: any configured one.
+	Validators []string `yaml:"validators,omitempty"`
+	Require    []string `yaml:"require,omitempty"`
+	// Facts and AltNames are closed lists. Absent, they say nothing.
+	Facts    map[facts.ID]limits.Values `yaml:"facts,omitempty"`
+	AltNames []names.AltPattern         `yaml:"alt_names,omitempty"`
+	// TTL is the certificate's life. Default: ca.ttl.
+	TTL duration.Duration `yaml:"ttl,omitempty"`
+}
+
+// An Action is what a rule does with a request that meets its terms.
+type Action string
+
+// The actions.
+const (
+	Sign Action = "sign"
+	Hold Action = "hold"
+	Deny Action = "deny"
+)
+
+// UnmarshalText reads an action in any letter case.
+func (a *Action) UnmarshalText(text []byte) error {
+	if *a = Action(strings.ToLower(string(text))); *a != Sign && *a != Hold && *a != Deny {
+		return errors.New("want sign, hold or deny")
+	}
+	return nil
+}
+
+// over returns t with what it leaves out taken from defaults.
+func (t Terms) over(defaults Terms) Terms {
+	t.Action = cmp.Or(t.Action, defaults.Action, Sign)
+	t.TTL = cmp.Or(t.TTL, defaults.TTL)
+	if t.From == nil {
+		t.From = defaults.From
+	}
+	if t.Validators == nil && t.Require == nil {
+		t.Validators, t.Require = defaults.Validators, defaults.Require
+	}
+	if t.Facts == nil {
+		t.Facts = defaults.Facts
+	}
+	if t.AltNames == nil {
+		t.AltNames = defaults.AltNames
+	}
+	return t
+}
+
+// finishPolicy checks the policy and fills in its defaults.
+func (c *Config) finishPolicy(d *yamlfile.Decoder) error {
+	p := c.Policy
+	if p == nil {
+		return nil
+	}
+	if p.Otherwise = cmp.Or(p.Otherwise, Hold); p.Otherwise == Sign {
+		return d.Errorf("policy.otherwise", "want hold or deny; to sign all other names, end with a rule that matches \"**\"")
+	}
+	if err := c.checkTerms(d, "policy.defaults", p.Defaults); err != nil {
+		return err
+	}
+	named := map[string]bool{}
+	for i := range p.Rules {
+		rule, path := &p.Rules[i], fmt.Sprintf("policy.rules[%d]", i)
+		if len(rule.Match) == 0 || slices.ContainsFunc(rule.Match, names.Pattern.IsZero) {
+			return d.Errorf(path+".match", "a rule needs `match`: a name, a pattern or a list of them")
+		}
+		if rule.Name = cmp.Or(rule.Name, fmt.Sprint(i+1)); named[rule.Name] {
+			return d.Errorf(path+".name", "an earlier rule has this name; give each its own")
+		}
+		named[rule.Name] = true
+		if err := c.checkTerms(d, path, rule.Terms); err != nil {
+			return err
+		}
+		rule.Terms = rule.over(p.Defaults)
+	}
+	return nil
+}
+
+func (c *Config) checkTerms(d *yamlfile.Decoder, path string, t Terms) error {
+	if t.Validators != nil && t.Require != nil {
+		return d.Errorf(path+".require", "give `validators` (any of them) or `require` (all of them), not both")
+	}
+	if d.Lines[path+".action"] > 0 && t.Action == "" {
+		return d.Errorf(path+".action", "want sign, hold or deny")
+	}
+	if d.Lines[path+".ttl"] > 0 && t.TTL == 0 {
+		return d.Errorf(path+".ttl", "must be more than zero")
+	}
+	path, kinds := path+".validators", t.Validators
+	if t.Require != nil {
+		path, kinds = strings.TrimSuffix(path, "validators")+"require", t.Require
+	}
+	if kinds != nil && len(kinds) == 0 {
+		return d.Errorf(path, "name at least one validator, or leave the setting out")
+	}
+	for i, kind := range kinds {
+		if !slices.Contains(c.General.ValidationOrder, kind) {
+			return d.Errorf(fmt.Sprintf("%s[%d]", path, i), "want one of general.validation_order: %s",
+				strings.Join(c.General.ValidationOrder, ", "))
+		}
+	}
+	return nil
+}
+
+// NewDecoder returns a decoder that reads facts by a site's names, and what a
+// list allows for one: `any`, a value, a list of values, or `{set: value}`.
+func NewDecoder(factNames facts.Names) *yamlfile.Decoder {
+	d := yamlfile.NewDecoder()
+	yamlfile.Handle(d, func(n *yaml.Node, _ string) (facts.ID, error) {
+		name, err := yamlfile.Text(n)
+		if err != nil {
+			return "", err
+		}
+		return factNames.Lookup(name)
+	})
+	yamlfile.Handle(d, func(n *yaml.Node, path string) (v limits.Values, err error) {
+		switch {
+		case yamlfile.IsNull(n):
+			return v, errors.New("want `any`, a value, a list of values, or {set: value}")
+		case n.Kind == yaml.ScalarNode && n.Value == "any" && n.Style == 0:
+			return limits.Values{Any: true}, nil
+		case n.Kind != yaml.MappingNode:
+			err = yamlfile.Decode(d, n, path, &v.OneOf)
+			return v, err
+		}
+		var fixed struct {
+			Set *string `yaml:"set"`
+		}
+		if err = yamlfile.Decode(d, n, path, &fixed); err == nil && (fixed.Set == nil || yamlfile.IsNull(n.Content[1])) {
+			err = errors.New("want {set: value}")
+		}
+		return limits.Values{Set: fixed.Set}, err
+	})
+	return d
+}

@@ -1,0 +1,152 @@
+// Package durable writes files so that a crash leaves the old content or the
+// new, and so that a run as root does not lock a service account out.
+package durable
+
+import (
+	"crypto/rand"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/gofrs/flock"
+)
+
+// A Pending file takes its name only once it is whole and on disk.
+type Pending struct {
+	*os.File
+	path string
+}
+
+// Begin starts a file for path. The caller defers Discard, and ends with Replace or Create.
+func Begin(path string, mode fs.FileMode) (*Pending, error) {
+	prefix := "." + filepath.Base(path) + ".tmp-"
+	sweep(filepath.Dir(path), prefix)
+	f, err := CreateNew(filepath.Join(filepath.Dir(path), prefix+rand.Text()), os.O_RDWR, mode)
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		return nil, &fs.PathError{Op: "write", Path: path, Err: pathErr.Err}
+	}
+	if err != nil {
+		return nil, err
+	}
+	markInUse(f)
+	return &Pending{File: f, path: path}, nil
+}
+
+// sweep removes what killed writers left behind. A live writer holds a lock on its file.
+func sweep(dir, prefix string) {
+	entries, _ := os.ReadDir(dir)
+	for _, entry := range entries {
+		if !strings.HasPrefix(entry.Name(), prefix) || !entry.Type().IsRegular() {
+			continue
+		}
+		lock := flock.New(filepath.Join(dir, entry.Name()), flock.SetFlag(os.O_RDONLY))
+		if abandoned, _ := lock.TryLock(); abandoned {
+			_ = os.Remove(lock.Path())
+			_ = lock.Unlock()
+		}
+	}
+}
+
+// Replace gives the file its name, in place of any other.
+func (p *Pending) Replace() error { return p.publish(os.Rename) }
+
+// Create gives the file its name, or fails with fs.ErrExist.
+func (p *Pending) Create() error {
+	return p.publish(func(from, to string) error {
+		err := os.Link(from, to)
+		if errors.Is(err, fs.ErrExist) {
+			return &fs.PathError{Op: "create", Path: to, Err: fs.ErrExist}
+		}
+		return err
+	})
+}
+
+func (p *Pending) publish(name func(from, to string) error) error {
+	if err := p.Sync(); err != nil {
+		return err
+	}
+	closeBeforeRename(p.File)
+	if err := name(p.Name(), p.path); err != nil {
+		return err
+	}
+	p.Discard()
+	return SyncDir(filepath.Dir(p.path))
+}
+
+// Discard removes the temporary name. It is harmless after Replace or Create.
+func (p *Pending) Discard() {
+	_ = p.Close()
+	_ = os.Remove(p.Name())
+}
+
+// WriteFile replaces path with data, atomically.
+func WriteFile(path string, data []byte, mode fs.FileMode) error {
+	return write(path, data, mode, (*Pending).Replace)
+}
+
+// CreateFile is WriteFile for a file that must not exist yet.
+func CreateFile(path string, data []byte, mode fs.FileMode) error {
+	return write(path, data, mode, (*Pending).Create)
+}
+
+func write(path string, data []byte, mode fs.FileMode, finish func(*Pending) error) error {
+	p, err := Begin(path, mode)
+	if err != nil {
+		return err
+	}
+	defer p.Discard()
+	if _, err := p.Write(data); err != nil {
+		return err
+	}
+	return finish(p)
+}
+
+// CreateNew creates an empty file with exactly this mode, whatever the umask.
+// What root creates gets the owner of its folder.
+func CreateNew(path string, flag int, mode fs.FileMode) (*os.File, error) {
+	f, err := os.OpenFile(path, flag|os.O_CREATE|os.O_EXCL, mode)
+	if err != nil {
+		return nil, err
+	}
+	if err := errors.Join(f.Chmod(mode), inheritOwner(filepath.Dir(path), f.Chown)); err != nil {
+		_ = f.Close()
+		_ = os.Remove(path)
+		return nil, err
+	}
+	return f, nil
+}
+
+// Open opens path, creating it as CreateNew does if it is missing.
+func Open(path string, flag int, mode fs.FileMode) (*os.File, error) {
+	f, err := os.OpenFile(path, flag, 0)
+	if errors.Is(err, fs.ErrNotExist) {
+		if f, err = CreateNew(path, flag, mode); errors.Is(err, fs.ErrExist) {
+			return os.OpenFile(path, flag, 0)
+		}
+	}
+	return f, err
+}
+
+// Adopt gives something that root has just made at path the owner of its folder.
+func Adopt(path string) error {
+	return inheritOwner(filepath.Dir(path), func(uid, gid int) error { return os.Lchown(path, uid, gid) })
+}
+
+// MkdirAll creates a folder with this mode, and any missing parents with 0755.
+func MkdirAll(path string, mode fs.FileMode) error {
+	path = filepath.Clean(path)
+	if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) || path == filepath.Dir(path) {
+		return err
+	}
+	if err := MkdirAll(filepath.Dir(path), 0o755); err != nil {
+		return err
+	}
+	if err := os.Mkdir(path, mode); errors.Is(err, fs.ErrExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	return errors.Join(Adopt(path), SyncDir(filepath.Dir(path)))
+}

@@ -1,0 +1,36 @@
+package durable
+
+import (
+	"context"
+	"fmt"
+	"os"
+
+	"github.com/gofrs/flock"
+)
+
+// Lock takes an exclusive lock on path, an empty file that it creates if need
+// be. It waits in the kernel rather than by polling, until ctx ends.
+func Lock(ctx context.Context, path string) (unlock func(), err error) {
+	// Readable by all, so that whoever creates it shuts nobody out; the folder guards it.
+	f, err := Open(path, os.O_RDONLY, 0o644)
+	if err != nil {
+		return nil, err
+	}
+	_ = f.Close()
+	lock := flock.New(path, flock.SetFlag(os.O_RDONLY))
+	unlock = func() { _ = lock.Unlock() }
+	done := make(chan error)
+	go func() {
+		select {
+		case done <- lock.Lock():
+		case <-ctx.Done():
+			unlock()
+		}
+	}()
+	select {
+	case err := <-done:
+		return unlock, err
+	case <-ctx.Done():
+		return nil, fmt.Errorf("another process holds %s: %w", path, ctx.Err())
+	}
+}

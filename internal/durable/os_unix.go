@@ -1,0 +1,33 @@
+//go:build unix
+
+package durable
+
+import (
+	"os"
+	"syscall"
+)
+
+// SyncDir makes a folder's entries durable.
+func SyncDir(dir string) error {
+	f, err := os.Open(dir)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	return f.Sync()
+}
+
+func inheritOwner(dir string, chown func(uid, gid int) error) error {
+	if os.Geteuid() != 0 {
+		return nil
+	}
+	var stat syscall.Stat_t
+	if err := syscall.Stat(dir, &stat); err != nil || stat.Uid == 0 && stat.Gid == 0 {
+		return err
+	}
+	return chown(int(stat.Uid), int(stat.Gid))
+}
+
+func markInUse(f *os.File) { _ = syscall.Flock(int(f.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) }
+
+func closeBeforeRename(*os.File) {}

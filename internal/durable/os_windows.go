@@ -1,0 +1,12 @@
+package durable
+
+import "os"
+
+// SyncDir does nothing: Windows cannot sync a folder.
+func SyncDir(string) error { return nil }
+
+func inheritOwner(string, func(uid, gid int) error) error { return nil }
+
+// An open file can be neither removed nor renamed here.
+func markInUse(*os.File)           {}
+func closeBeforeRename(f *os.File) { _ = f.Close() }

@@ -1,0 +1,271 @@
+package journal
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/autosignca/autosign-ca/internal/boltfile"
+	"github.com/autosignca/autosign-ca/internal/durable"
+)
+
+const (
+	wayBack   = "run `autosign journal reset`, which starts afresh and refuses every token minted so far"
+	lockWait  = time.Minute
+	pruneStep = 32
+)
+
+var fileFormat = boltfile.Format{Kind: "hook journal", Version: 1, Buckets: []string{EntryBucket, ExpiryBucket}, WayBack: wayBack}
+
+// A File is the hook's journal. Many processes share it, so each call locks,
+// opens and closes it, and nothing is held while a policy program runs.
+type File struct {
+	// Path is our bbolt file. GemPath is the gem's YAML file, if any: read, never written.
+	Path, GemPath string
+	// RetryWindow lets the same name and key through again for this long.
+	RetryWindow time.Duration
+}
+
+// At returns the journal that the setting jwt_token.journalfile stands for.
+func At(journalFile string) File {
+	if strings.HasSuffix(journalFile, ".db") {
+		return File{Path: journalFile}
+	}
+	return File{Path: journalFile + ".db", GemPath: journalFile}
+}
+
+// Check returns nil if Spend would. It writes nothing.
+func (f File) Check(ctx context.Context, use Use, spends ...Spend) error {
+	return f.read(ctx, func(l *Ledger, gem []Entry) error {
+		if l != nil {
+			if _, err := f.check(*l, use, spends); err != nil {
+				return err
+			}
+		}
+		for _, s := range spends {
+			if i := slices.IndexFunc(gem, func(e Entry) bool { return e.ID == s.ID }); i >= 0 {
+				if err := s.Check(gem[i], Marks{}); err != nil {
+					return err
+				}
+			}
+		}
+		return nil
+	})
+}
+
+// Spend records one use of each spend, all or none, and prunes a few old entries.
+func (f File) Spend(ctx context.Context, use Use, spends ...Spend) error {
+	return f.update(ctx, func(l Ledger) error {
+		fresh, err := f.check(l, use, spends)
+		if err != nil {
+			return err
+		}
+		if err := l.Record(use, fresh...); err != nil {
+			return err
+		}
+		_, err = l.Prune(use.At, pruneStep)
+		return err
+	})
+}
+
+// check returns the spends that are not retries, or why one cannot be made.
+func (f File) check(l Ledger, use Use, spends []Spend) (fresh []Spend, err error) {
+	for _, s := range spends {
+		e, err := l.Entry(s.ID)
+		if err != nil {
+			return nil, err
+		}
+		if !e.Repeats(use, f.RetryWindow) {
+			fresh = append(fresh, s)
+		}
+	}
+	return fresh, l.Check(fresh...)
+}
+
+// Merge takes in entries, such as a revocation, and marks.
+func (f File) Merge(ctx context.Context, entries []Entry, marks Marks) error {
+	marks.TakenIn = "" // another journal's fingerprint says nothing about ours
+	return f.update(ctx, func(l Ledger) error { return l.Merge(entries, marks) })
+}
+
+// Refresh takes in the gem's file if it has changed, so that later calls need not read it.
+func (f File) Refresh(ctx context.Context) error {
+	if info, err := os.Stat(f.GemPath); err != nil || info.Size() == 0 {
+		return nil // Check and Spend report a file that cannot be read
+	}
+	return f.locked(ctx, func() error {
+		db, err := f.openCurrent()
+		if err != nil {
+			return err
+		}
+		return db.Close()
+	})
+}
+
+// Entries visits what both files hold, and returns the marks. It writes nothing.
+func (f File) Entries(ctx context.Context, visit func(Entry) error) (marks Marks, err error) {
+	err = f.read(ctx, func(l *Ledger, gem []Entry) error {
+		unseen := make(map[string]Entry, len(gem))
+		for _, e := range gem {
+			unseen[e.ID] = e
+		}
+		if l != nil {
+			if marks, err = l.Marks(); err != nil {
+				return err
+			}
+			err := l.Each(func(e Entry) error {
+				defer delete(unseen, e.ID)
+				return visit(unseen[e.ID].Merge(e))
+			})
+			if err != nil {
+				return err
+			}
+		}
+		for _, e := range gem {
+			if _, ok := unseen[e.ID]; ok {
+				if err := visit(e); err != nil {
+					return err
+				}
+			}
+		}
+		return nil
+	})
+	return marks, err
+}
+
+// Fingerprint changes whenever either file does.
+func (f File) Fingerprint() (string, error) { return fingerprint(f.Path, f.GemPath) }
+
+// Verify reads the whole of our file, looking for damage.
+func (f File) Verify(ctx context.Context) error {
+	return f.locked(ctx, func() error {
+		db, err := boltfile.Open(f.Path, fileFormat, true)
+		if err != nil {
+			return err
+		}
+		return errors.Join(db.Check(), db.Close())
+	})
+}
+
+// Reset starts afresh, whatever state the files are in, and refuses every
+// token minted before the time that it returns.
+func (f File) Reset(ctx context.Context) (cutoff time.Time, err error) {
+	err = f.locked(ctx, func() error {
+		// The cutoff covers all that the gem's file holds now, readable or not.
+		seen, err := fingerprint(f.GemPath)
+		if err != nil {
+			return err
+		}
+		cutoff = Cutoff()
+		return f.create(Marks{NotBefore: cutoff, TakenIn: seen})
+	})
+	return cutoff, err
+}
+
+// read calls fn with the ledger, if there is one yet, and the gem's entries if it lacks them.
+func (f File) read(ctx context.Context, fn func(l *Ledger, gem []Entry) error) error {
+	if _, err := os.Stat(f.Path); errors.Is(err, fs.ErrNotExist) {
+		gem, err := readGem(f.GemPath)
+		if err != nil {
+			return err
+		}
+		return fn(nil, gem)
+	}
+	return f.locked(ctx, func() error {
+		db, err := boltfile.Open(f.Path, fileFormat, true)
+		if err != nil {
+			return err
+		}
+		defer db.Close()
+		return db.View(func(tx boltfile.Tx) error {
+			gem, _, err := f.gemNews(Ledger{tx})
+			if err != nil {
+				return err
+			}
+			return fn(&Ledger{tx}, gem)
+		})
+	})
+}
+
+// gemNews reads the gem's file if it has changed since l took it in.
+func (f File) gemNews(l Ledger) ([]Entry, Marks, error) {
+	marks, err := l.Marks()
+	if err != nil {
+		return nil, Marks{}, err
+	}
+	// Taken before the read, so that a write in between is noticed next time.
+	seen, err := fingerprint(f.GemPath)
+	if err != nil || seen == marks.TakenIn {
+		return nil, Marks{}, err
+	}
+	entries, err := readGem(f.GemPath)
+	return entries, Marks{TakenIn: seen}, err
+}
+
+func (f File) update(ctx context.Context, fn func(Ledger) error) error {
+	return f.locked(ctx, func() error {
+		db, err := f.openCurrent()
+		if err != nil {
+			return err
+		}
+		defer db.Close()
+		return db.Update(func(tx boltfile.Tx) error { return fn(Ledger{tx}) })
+	})
+}
+
+// openCurrent opens our file for writing, created if need be and up to date with the gem's.
+func (f File) openCurrent() (*boltfile.DB, error) {
+	if _, err := os.Stat(f.Path); errors.Is(err, fs.ErrNotExist) {
+		if err := f.create(Marks{TakenIn: "none"}); err != nil {
+			return nil, err
+		}
+	}
+	db, err := boltfile.Open(f.Path, fileFormat, false)
+	if err != nil {
+		return nil, err
+	}
+	var gem []Entry
+	var marks Marks
+	err = db.View(func(tx boltfile.Tx) (err error) {
+		gem, marks, err = f.gemNews(Ledger{tx})
+		return err
+	})
+	if err == nil && marks != (Marks{}) {
+		err = db.Update(func(tx boltfile.Tx) error { return Ledger{tx}.Merge(gem, marks) })
+	}
+	if err != nil {
+		return nil, errors.Join(err, db.Close())
+	}
+	return db, nil
+}
+
+func (f File) create(marks Marks) error {
+	// Where the service writes the folder as one of a group, it must write the file that way too.
+	mode := fs.FileMode(0o640)
+	if info, err := os.Stat(filepath.Dir(f.Path)); err == nil && info.Mode().Perm()&0o022 == 0o020 {
+		mode = 0o660
+	}
+	return boltfile.Create(f.Path, fileFormat, mode, func(db *boltfile.DB) error {
+		return db.Update(func(tx boltfile.Tx) error { return Ledger{tx}.Merge(nil, marks) })
+	})
+}
+
+func (f File) locked(ctx context.Context, fn func() error) error {
+	ctx, cancel := context.WithTimeout(ctx, lockWait)
+	defer cancel()
+	unlock, err := durable.Lock(ctx, f.Path+".lock")
+	if err == nil {
+		defer unlock()
+		err = fn()
+	}
+	if errors.Is(err, fs.ErrPermission) || errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("the journal cannot be used: %w; its folder must exist and belong to the account that runs the hook (see `autosign doctor`)", err)
+	}
+	return err
+}

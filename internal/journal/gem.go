@@ -1,0 +1,89 @@
+package journal
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"slices"
+	"strconv"
+	"time"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/autosignca/autosign-ca/internal/yamlfile"
+)
+
+const maxGemJournalMiB = 1024
+
+// readGem reads the tokens that the gem has spent. A missing file holds none.
+func readGem(path string) ([]Entry, error) {
+	data, err := yamlfile.ReadFile(path, maxGemJournalMiB)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, fmt.Errorf("reading the gem's journal: %w", err)
+	}
+	entries, err := ParseGem(data)
+	if err != nil {
+		return nil, fmt.Errorf("the gem's journal %s is damaged (%w); mend it, or %s", path, err, wayBack)
+	}
+	return entries, nil
+}
+
+// ParseGem reads the gem's journal: a YAML hash from each spent token's id to its expiry and data.
+func ParseGem(data []byte) ([]Entry, error) {
+	root, err := yamlfile.Parse(data)
+	if err != nil {
+		return nil, err
+	}
+	if root.Kind != yaml.MappingNode && !yamlfile.IsNull(root) {
+		return nil, errors.New("it is not a hash of token ids")
+	}
+	entries := make([]Entry, 0, len(root.Content)/2)
+	for pair := range slices.Chunk(root.Content, 2) {
+		id, err := yamlfile.Text(pair[0])
+		expiry, expiryErr := strconv.ParseUint(field(pair[1], ":validto").Value, 10, 37)
+		if err != nil || id == "" || len(id) > 128 || expiryErr != nil {
+			return nil, fmt.Errorf("line %d: want a token's id, with :validto under it", pair[0].Line)
+		}
+		data := field(pair[1], ":data")
+		e := Entry{Spend: Spend{ID: id, Subject: field(data, "certname").Value, Uses: 1}, Used: 1}
+		// Without validfor, the expiry is the latest that it can have been minted.
+		validFor, _ := strconv.ParseUint(field(data, "validfor").Value, 10, 37)
+		e.Expires, e.Issued = time.Unix(int64(expiry), 0).UTC(), time.Unix(int64(expiry-min(validFor, expiry)), 0).UTC()
+		entries = append(entries, e)
+	}
+	return entries, nil
+}
+
+func field(hash *yaml.Node, key string) *yaml.Node {
+	if hash.Kind == yaml.MappingNode {
+		for pair := range slices.Chunk(hash.Content, 2) {
+			if pair[0].Value == key {
+				return pair[1]
+			}
+		}
+	}
+	return &yaml.Node{}
+}
+
+// fingerprint changes whenever one of the files does. It is "none" if none exists.
+func fingerprint(paths ...string) (string, error) {
+	text := ""
+	for _, path := range paths {
+		info, err := os.Stat(path)
+		if errors.Is(err, fs.ErrNotExist) {
+			continue
+		}
+		if err != nil {
+			return "", fmt.Errorf("reading the journal: %w", err)
+		}
+		text += fmt.Sprintf("%d@%d;", info.Size(), info.ModTime().UnixNano())
+	}
+	if text == "" {
+		return "none", nil
+	}
+	return text, nil
+}

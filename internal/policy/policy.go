@@ -1,0 +1,100 @@
+// Package policy turns a request into a Grant or a reason. The CA and the hook
+// both decide here. It changes nothing, so a refusal never costs a token.
+package policy
+
+import (
+	"log/slog"
+	"net/netip"
+	"slices"
+
+	"github.com/autosignca/autosign-ca/internal/config"
+	"github.com/autosignca/autosign-ca/internal/limits"
+	"github.com/autosignca/autosign-ca/internal/names"
+	"github.com/autosignca/autosign-ca/internal/reason"
+	"github.com/autosignca/autosign-ca/internal/token"
+	"github.com/autosignca/autosign-ca/internal/validator"
+)
+
+// A Policy is a configuration, ready to decide. It is safe for concurrent use.
+type Policy struct {
+	Config *config.Config
+	Keys   *token.Keyring
+
+	validators []validator.Kind
+	rules      []config.Rule
+	protected  names.Patterns
+}
+
+// Load reads the keys that c names, and sets up its validators.
+func Load(c *config.Config, log *slog.Logger) (*Policy, error) {
+	keys, err := token.LoadKeyring(c.JWT)
+	if err != nil {
+		return nil, err
+	}
+	validators, err := validator.Configured(c, keys, log)
+	if err != nil {
+		return nil, err
+	}
+	return New(c, keys, validators), nil
+}
+
+// New returns the policy of c with these validators.
+func New(c *config.Config, keys *token.Keyring, validators []validator.Kind) *Policy {
+	p := &Policy{Config: c, Keys: keys, validators: validators}
+	if c.Policy != nil {
+		p.rules = c.Policy.Rules
+	} else {
+		p.rules = []config.Rule{{Match: mustParse("**"), Terms: config.Terms{Action: config.Sign}}}
+	}
+	p.protected = append(mustParse("puppet", "puppet.**", "localhost"), c.CA.Protected...)
+	return p
+}
+
+func mustParse(texts ...string) names.Patterns {
+	patterns := make(names.Patterns, len(texts))
+	for i, text := range texts {
+		if err := patterns[i].UnmarshalText([]byte(text)); err != nil {
+			panic(err)
+		}
+	}
+	return patterns
+}
+
+// Validators lists the configured validators, in the order in which they are asked.
+func (p *Policy) Validators() []validator.Kind { return p.validators }
+
+// Rules lists the rules. Without `policy` there is one, with no name, for every certname.
+func (p *Policy) Rules() []config.Rule { return p.rules }
+
+// RuleFor returns the first rule that matches name, or nil.
+func (p *Policy) RuleFor(name string) (*config.Rule, error) {
+	for i := range p.rules {
+		// A rule that could not be checked might have denied, so no later one may stand in.
+		if ok, err := p.rules[i].Match.Match(name); err != nil {
+			return nil, err
+		} else if ok {
+			return &p.rules[i], nil
+		}
+	}
+	return nil, nil
+}
+
+func ruleLimits(rule *config.Rule) limits.Limits {
+	return limits.Limits{Owner: "rule " + rule.Name, Site: true, Facts: rule.Facts, AltNames: rule.AltNames}
+}
+
+// checkProtected refuses a name with which a node could pose as the site's
+// servers, unless a proof spells it out.
+func (p *Policy) checkProtected(alt names.Alt, proofs []validator.Proof) *reason.Refusal {
+	protected, err := p.protected.Match(alt.Value())
+	if err != nil {
+		return reason.From(err)
+	}
+	addr, _ := netip.ParseAddr(alt.Value())
+	protected = protected || addr.IsLoopback() ||
+		slices.ContainsFunc(p.Config.Server.Hostnames, func(h names.Alt) bool { return h.Value() == alt.Value() })
+	if !protected || slices.ContainsFunc(proofs, func(proof validator.Proof) bool { return slices.Contains(proof.Exact, alt) }) {
+		return nil
+	}
+	return reason.New(reason.NameProtected, "%q is a protected name, and no token and scope name it exactly", alt.Value())
+}

@@ -1,0 +1,191 @@
+package token
+
+import (
+	"crypto"
+	"crypto/ecdsa"
+	"crypto/ed25519"
+	"crypto/elliptic"
+	"crypto/rsa"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/golang-jwt/jwt/v5"
+	"go.step.sm/crypto/pemutil"
+
+	"github.com/autosignca/autosign-ca/internal/config"
+	"github.com/autosignca/autosign-ca/internal/limits"
+	"github.com/autosignca/autosign-ca/internal/secret"
+)
+
+// A Key verifies tokens, and mints them unless it is only a public key. Its
+// type fixes its algorithm, so no token can choose a weaker one.
+type Key struct {
+	ID    string
+	Scope *limits.Scope
+
+	method  jwt.SigningMethod
+	secret  secret.Text
+	public  crypto.PublicKey
+	private crypto.Signer
+}
+
+// SecretKey returns an HS512 key. The key is the secret's own bytes, as in the gem.
+func SecretKey(id string, text secret.Text) *Key {
+	return &Key{ID: id, method: jwt.SigningMethodHS512, secret: text}
+}
+
+// ParseKey reads an Ed25519, P-256 or RSA key, public or private, from PEM.
+func ParseKey(id string, data []byte) (*Key, error) {
+	parsed, err := pemutil.ParseKey([]byte(strings.TrimPrefix(string(data), "\ufeff")), pemutil.WithFirstBlock())
+	if err != nil {
+		return nil, errors.New("it is not an unencrypted PEM key; `ca token keygen` makes one")
+	}
+	key := &Key{ID: id, public: parsed}
+	if signer, ok := parsed.(crypto.Signer); ok {
+		key.private, key.public = signer, signer.Public()
+	}
+	switch public := key.public.(type) {
+	case ed25519.PublicKey:
+		key.method = jwt.SigningMethodEdDSA
+	case *ecdsa.PublicKey:
+		if public.Curve == elliptic.P256() {
+			key.method = jwt.SigningMethodES256
+		}
+	case *rsa.PublicKey:
+		if bits := public.N.BitLen(); bits >= 2048 && bits <= 8192 {
+			key.method = jwt.SigningMethodRS256
+		}
+	}
+	if key.method == nil {
+		return nil, errors.New("want an Ed25519 key, a P-256 key, or an RSA key of 2048 to 8192 bits")
+	}
+	return key, nil
+}
+
+func loadKey(c config.Key) (*Key, error) {
+	switch {
+	case !c.Secret.IsZero():
+		return SecretKey(c.ID, c.Secret), nil
+	case c.SecretFile != "":
+		text, err := config.ReadSecret(c.SecretFile)
+		// As a secret, a public key would let everyone who has it mint.
+		if strings.Contains(text.Reveal(), "-----BEGIN") {
+			err = fmt.Errorf("%s holds a PEM key; name it as public_key_file or private_key_file", c.SecretFile)
+		}
+		return SecretKey(c.ID, text), err
+	}
+	path := c.PublicKeyFile + c.PrivateKeyFile
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	key, err := ParseKey(c.ID, data)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	if key.CanMint() != (c.PrivateKeyFile != "") {
+		return nil, fmt.Errorf("%s holds the other half of the key; swap public_key_file and private_key_file", path)
+	}
+	return key, nil
+}
+
+// CanMint reports whether the key is a secret or a private key.
+func (k *Key) CanMint() bool { return k.private != nil || !k.secret.IsZero() }
+
+// Secret returns the text of a shared secret, and is empty for other keys.
+func (k *Key) Secret() secret.Text { return k.secret }
+
+// accepts lets a secret verify the shorter HMACs too, with which sites mint gem-format tokens.
+func (k *Key) accepts(algorithm string) bool {
+	return algorithm == k.method.Alg() || !k.secret.IsZero() && (algorithm == "HS256" || algorithm == "HS384")
+}
+
+func (k *Key) verifier(*jwt.Token) (any, error) {
+	if k.public != nil {
+		return k.public, nil
+	}
+	if k.secret.IsZero() {
+		return nil, errors.New("the secret is empty")
+	}
+	return []byte(k.secret.Reveal()), nil
+}
+
+func (k *Key) signatureLength() int {
+	if public, ok := k.public.(*rsa.PublicKey); ok {
+		return base64.RawURLEncoding.EncodedLen(public.Size())
+	}
+	return maxSignature
+}
+
+func (k *Key) sameAs(other *Key) bool {
+	if public, ok := k.public.(interface{ Equal(crypto.PublicKey) bool }); ok {
+		return public.Equal(other.public)
+	}
+	return k.secret.Equal(other.secret)
+}
+
+// A Keyring is all the token keys of one configuration.
+type Keyring struct {
+	keys       []*Key
+	signWith   string
+	privileged bool
+}
+
+// NewKeyring returns a keyring that mints with one key, where there is no configuration.
+func NewKeyring(key *Key) *Keyring { return &Keyring{keys: []*Key{key}, signWith: key.ID} }
+
+// LoadKeyring reads the keys that c names.
+func LoadKeyring(c config.JWT) (*Keyring, error) {
+	k := &Keyring{signWith: c.SignWith, privileged: c.Privileged}
+	configured := c.Keys
+	if !c.Secret.IsZero() || c.SecretFile != "" {
+		configured = append([]config.Key{{ID: config.DefaultKeyID, Secret: c.Secret, SecretFile: c.SecretFile}}, c.Keys...)
+	}
+	for _, setting := range configured {
+		key, err := loadKey(setting)
+		if err != nil {
+			return nil, fmt.Errorf("token key %s: %w", setting.ID, err)
+		}
+		// Its holder could pick the wider of the two scopes.
+		if i := slices.IndexFunc(k.keys, key.sameAs); i >= 0 {
+			return nil, fmt.Errorf("token keys %s and %s are the same key; keep one", k.keys[i].ID, key.ID)
+		}
+		key.Scope = setting.Scope
+		k.keys = append(k.keys, key)
+	}
+	return k, nil
+}
+
+// Keys lists the keys, the default one first.
+func (k *Keyring) Keys() []*Key { return k.keys }
+
+// IDs lists the keys' ids.
+func (k *Keyring) IDs() []string {
+	ids := make([]string, len(k.keys))
+	for i, key := range k.keys {
+		ids[i] = key.ID
+	}
+	return ids
+}
+
+func (k *Keyring) find(id string) *Key {
+	if i := slices.Index(k.IDs(), id); i >= 0 {
+		return k.keys[i]
+	}
+	return nil
+}
+
+// ExposedIn returns the ids of the keys whose secret stands in text.
+func (k *Keyring) ExposedIn(text secret.Text) []string {
+	var ids []string
+	for _, key := range k.keys {
+		if !key.secret.IsZero() && strings.Contains(text.Reveal(), key.secret.Reveal()) {
+			ids = append(ids, key.ID)
+		}
+	}
+	return ids
+}

@@ -1,0 +1,98 @@
+package token
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/golang-jwt/jwt/v5"
+	"github.com/google/uuid"
+
+	"github.com/autosignca/autosign-ca/internal/config"
+	"github.com/autosignca/autosign-ca/internal/limits"
+	"github.com/autosignca/autosign-ca/internal/reason"
+	"github.com/autosignca/autosign-ca/internal/secret"
+)
+
+// maxLength leaves room for noise in a request of 128 KiB.
+const maxLength = 32 << 10
+
+// New returns the claims of a token that starts now. The caller may add to them before Mint.
+func New(format Format, powers Powers, ttl time.Duration, now time.Time) Token {
+	issued := now.UTC().Truncate(time.Millisecond)
+	if format == Gem {
+		issued = issued.Truncate(time.Second)
+	}
+	return Token{ID: uuid.NewString(), Format: format, Powers: powers, Issued: issued, Expires: issued.Add(ttl).Truncate(time.Second)}
+}
+
+// FitsGem reports whether the gem's format can say all of p.
+func (p *Powers) FitsGem() bool {
+	return p.Uses <= 1 && len(p.Facts)+len(p.AllowFacts)+len(p.AltNames) == 0 && !p.Replace
+}
+
+// Mint signs t with the key of jwt_token.sign_with, and sets its KeyID.
+func (k *Keyring) Mint(t *Token) (secret.Text, error) {
+	key, err := k.minter()
+	if err != nil {
+		return secret.Text{}, err
+	}
+	switch err := t.Check(); {
+	case err != nil:
+		return secret.Text{}, err
+	case !t.Expires.After(t.Issued):
+		return secret.Text{}, errors.New("a token must last a second or more")
+	case t.Format == Gem && !t.FitsGem():
+		return secret.Text{}, errors.New("the gem's format cannot say what this token does")
+	}
+	claims, err := t.claims()
+	if err != nil {
+		return secret.Text{}, err
+	}
+	unsigned := jwt.NewWithClaims(key.method, claims)
+	if t.KeyID = key.ID; key.ID != config.DefaultKeyID {
+		unsigned.Header["kid"] = key.ID
+	}
+	var text string
+	if key.private != nil {
+		text, err = unsigned.SignedString(key.private)
+	} else {
+		text, err = unsigned.SignedString([]byte(key.secret.Reveal()))
+	}
+	if len(text) > maxLength {
+		return secret.Text{}, fmt.Errorf("the token would be longer than %d KiB; shorten its facts", maxLength>>10)
+	}
+	return secret.New(text), err
+}
+
+// Foresee returns the refusal that t is sure to meet here, from its key's
+// privileges or a scope, so that nobody takes a useless token to a node.
+func (k *Keyring) Foresee(t Token) error {
+	key, err := k.minter()
+	if err != nil {
+		return err
+	}
+	v, err := bind(t, key, k.privileged, t.Issued)
+	if err != nil {
+		return err
+	}
+	if t.Name.IsExact() {
+		if err := v.Admits(t.Name.String()); err != nil {
+			return err
+		}
+	}
+	_, verdicts := limits.Apply(t.Name.String(), limits.Content{}, v.Lists())
+	if refusal := limits.FirstRefusal(verdicts); refusal != nil {
+		return reason.New(reason.OutOfScope, "%s", refusal.Detail)
+	}
+	return nil
+}
+
+func (k *Keyring) minter() (*Key, error) {
+	key := k.find(cmp.Or(k.signWith, config.DefaultKeyID))
+	if key == nil || !key.CanMint() {
+		return nil, errors.New("there is no key to mint with: set jwt_token.secret, or point jwt_token.sign_with at a secret or a private key")
+	}
+	return key, nil
+}

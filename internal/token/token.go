@@ -1,0 +1,193 @@
+// Package token mints enrolment tokens, finds them among noise and verifies them.
+package token
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/autosignca/autosign-ca/internal/duration"
+	"github.com/autosignca/autosign-ca/internal/facts"
+	"github.com/autosignca/autosign-ca/internal/limits"
+	"github.com/autosignca/autosign-ca/internal/names"
+	"github.com/autosignca/autosign-ca/internal/reason"
+)
+
+// A Format is one of the two sets of claims.
+type Format string
+
+// The gem's format says only a name, an expiry and whether it is reusable.
+const (
+	Gem   Format = "gem"
+	Bound Format = "bound"
+)
+
+// Powers is what a token lets its holder have.
+type Powers struct {
+	Name names.Pattern `json:"name"`
+	// Uses is how many certificates it admits; 0 means any number.
+	Uses int `json:"uses"`
+	// Facts are stamped. Together with AllowFacts, which may have any value, they make a closed list.
+	Facts      facts.Set   `json:"facts,omitempty"`
+	AllowFacts []facts.ID  `json:"allow_facts,omitempty"`
+	AltNames   []names.Alt `json:"alt_names,omitempty"`
+	Replace    bool        `json:"replace,omitempty"`
+}
+
+// A Token is what a token's claims say. It does not hold the token's text.
+type Token struct {
+	ID     string `json:"id"`
+	Format Format `json:"format"`
+	KeyID  string `json:"key_id"`
+	Powers
+	// Issued is zero if a gem-format token does not say.
+	Issued    time.Time `json:"issued,omitzero"`
+	Expires   time.Time `json:"expires"`
+	Requester string    `json:"requester,omitempty"`
+	// CA is the SHA-256 of the root's public key, by which a node knows the CA.
+	CA     string  `json:"ca,omitempty"`
+	Minter *Minter `json:"minter,omitempty"`
+}
+
+// A Minter is the provisioner for whom the CA minted a token.
+type Minter struct {
+	Name string `json:"name"`
+	// Grant is the journal entry that is revoked when the provisioner loses its role.
+	Grant string       `json:"grant"`
+	Scope limits.Scope `json:"scope"`
+}
+
+// Check refuses powers that contradict themselves or could never be used.
+func (p *Powers) Check() error {
+	switch {
+	case p.Name.IsZero():
+		return fmt.Errorf("a token needs a name or a pattern")
+	case p.Uses < 0:
+		return fmt.Errorf("the number of uses cannot be negative")
+	case p.Replace && (!p.Name.IsExact() || p.Uses != 1):
+		return fmt.Errorf("a replace token names one host and works once")
+	case slices.Contains(p.listedFacts(), facts.CLIAuth):
+		return fmt.Errorf("%s is never granted by a token; make admins with `ca generate NAME --admin`", facts.CLIAuth)
+	}
+	if p.Name.IsExact() {
+		if err := names.CheckNew(p.Name.String()); err != nil {
+			return fmt.Errorf("%s", reason.From(err).Detail)
+		}
+	}
+	for _, id := range p.AllowFacts {
+		if _, fixed := p.Facts[id]; fixed {
+			return fmt.Errorf("%s cannot be both fixed and free", id)
+		}
+	}
+	_, err := p.Facts.Extensions()
+	return err
+}
+
+func (p *Powers) listedFacts() []facts.ID { return append(p.Facts.IDs(), p.AllowFacts...) }
+
+// Limits returns the token's own lists.
+func (p *Powers) Limits() limits.Limits {
+	l := limits.Limits{Owner: "the token", FixedAltNames: p.AltNames}
+	if len(p.Facts)+len(p.AllowFacts) > 0 {
+		l.Facts = map[facts.ID]limits.Values{}
+	}
+	for _, id := range p.AllowFacts {
+		l.Facts[id] = limits.Values{Any: true}
+	}
+	for id, value := range p.Facts {
+		l.Facts[id] = limits.Values{Set: &value}
+	}
+	return l
+}
+
+// Privilege names something in the token that not every key may grant, or is "".
+// Whatever scope lists does not count.
+func (p *Powers) Privilege(scope *limits.Scope) string {
+	if scope == nil {
+		scope = &limits.Scope{}
+	}
+	switch {
+	case p.Replace && !scope.Replace:
+		return "replace"
+	case len(p.AltNames) > 0 && scope.AltNames == nil:
+		return "alt names"
+	case scope.Facts == nil && slices.ContainsFunc(p.listedFacts(), facts.ID.IsAuthorization):
+		return "authorization facts"
+	}
+	return ""
+}
+
+// A Bounds is one scope that a token is under.
+type Bounds struct {
+	Owner string
+	*limits.Scope
+}
+
+// Verified is a token whose signature, dates and privileges hold.
+type Verified struct {
+	Token
+	// Bounds are the scopes of its key and its minter.
+	Bounds []Bounds
+}
+
+// bind checks all that a token's key and minter forbid, whatever the request.
+func bind(t Token, key *Key, privileged bool, now time.Time) (*Verified, error) {
+	v := &Verified{Token: t}
+	if key.Scope != nil {
+		v.Bounds = append(v.Bounds, Bounds{"the scope of key " + key.ID, key.Scope})
+	} else if what := t.Privilege(nil); what != "" && !privileged {
+		return nil, reason.New(reason.NotPrivileged, "the token grants %s, which key %s may not", what, key.ID)
+	}
+	// Whoever holds the key can write this claim, so it only ever narrows.
+	if t.Minter != nil {
+		v.Bounds = append(v.Bounds, Bounds{"the scope of provisioner " + t.Minter.Name, &t.Minter.Scope})
+	}
+	for _, b := range v.Bounds {
+		if what := t.Privilege(b.Scope); what != "" {
+			return nil, reason.New(reason.OutOfScope, "the token grants %s, which %s does not list", what, b.Owner)
+		}
+		longest := b.MaxValidity.Std()
+		if longest > 0 && (t.Expires.Sub(t.Issued) > longest || t.Expires.Sub(now) > longest+clockSkew) {
+			return nil, reason.New(reason.OutOfScope, "the token lasts longer than the %s that %s allows", duration.Duration(longest), b.Owner)
+		}
+	}
+	return v, nil
+}
+
+// Admits checks a certname against the token and every scope that it is under.
+func (v *Verified) Admits(name string) error {
+	if ok, err := v.Name.Match(name); err != nil {
+		return err
+	} else if !ok {
+		return reason.New(reason.NameMismatch, "the token is for %.260q, not for %q", v.Name, name)
+	}
+	for _, b := range v.Bounds {
+		if ok, err := b.Match.Match(name); err != nil {
+			return err
+		} else if !ok {
+			return reason.New(reason.OutOfScope, "%s does not cover the name %q", b.Owner, name)
+		}
+	}
+	return nil
+}
+
+// Lists returns the limits of the token and of its scopes.
+func (v *Verified) Lists() []limits.Limits {
+	lists := []limits.Limits{v.Limits()}
+	for _, b := range v.Bounds {
+		lists = append(lists, b.Limits(b.Owner))
+	}
+	return lists
+}
+
+// Exact returns the names that the token and all its scopes spell out.
+func (v *Verified) Exact() []names.Alt {
+	exact := slices.DeleteFunc(slices.Clone(v.AltNames), func(alt names.Alt) bool {
+		return slices.ContainsFunc(v.Bounds, func(b Bounds) bool { return !b.NamesAlt(alt) })
+	})
+	name := v.Name.String()
+	if v.Name.IsExact() && !slices.ContainsFunc(v.Bounds, func(b Bounds) bool { return !b.Match.Name(name) }) {
+		exact = append(exact, names.DNS(name))
+	}
+	return exact
+}

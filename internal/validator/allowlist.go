@@ -1,0 +1,85 @@
+package validator
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"strings"
+	"sync/atomic"
+
+	"github.com/autosignca/autosign-ca/internal/reason"
+	"github.com/autosignca/autosign-ca/internal/yamlfile"
+)
+
+const maxAllowlistMiB = 64
+
+// Allowlist is the validator allowlist: Puppet's autosign.conf. As in Puppet,
+// an edit to the file holds from the next request on.
+type Allowlist struct {
+	Path   string
+	cached atomic.Pointer[nameList]
+}
+
+type nameList struct {
+	source         fs.FileInfo
+	all            bool
+	exact, domains map[string]bool
+}
+
+// Validate approves a name that the file lists.
+func (a *Allowlist) Validate(_ context.Context, req *Request) (Proof, error) {
+	list, err := a.load()
+	if errors.Is(err, fs.ErrNotExist) {
+		return Proof{}, reason.New(reason.NotListed, "the allowlist does not exist").WithHint("check allowlist.file")
+	}
+	if err != nil {
+		return Proof{}, fmt.Errorf("reading the allowlist: %w", err)
+	}
+	if !list.has(req.Name) {
+		return Proof{}, reason.New(reason.NotListed, "the allowlist does not have %q", req.Name)
+	}
+	return Proof{}, nil
+}
+
+func (a *Allowlist) load() (*nameList, error) {
+	info, err := os.Stat(a.Path)
+	if err != nil {
+		return nil, err
+	}
+	if old := a.cached.Load(); old != nil && os.SameFile(old.source, info) &&
+		old.source.ModTime().Equal(info.ModTime()) && old.source.Size() == info.Size() {
+		return old, nil
+	}
+	data, err := yamlfile.ReadFile(a.Path, maxAllowlistMiB)
+	if err != nil {
+		return nil, err
+	}
+	list := &nameList{source: info, exact: map[string]bool{}, domains: map[string]bool{}}
+	for line := range strings.Lines(strings.TrimPrefix(string(data), "\ufeff")) {
+		switch line = strings.TrimRight(line, "\r\n"); {
+		case strings.ContainsAny(line, "# "):
+		case line == "*":
+			list.all = true
+		case strings.HasPrefix(line, "*"):
+			// Puppet drops the whole first label, and ignores case here alone.
+			_, domain, _ := strings.Cut(strings.ToLower(line), ".")
+			list.domains[domain] = true
+		default:
+			list.exact[line] = true
+		}
+	}
+	a.cached.Store(list)
+	return list, nil
+}
+
+// has follows Puppet, where *.example.com covers every depth and example.com itself.
+func (l *nameList) has(name string) bool {
+	for domain := name; domain != ""; _, domain, _ = strings.Cut(domain, ".") {
+		if l.domains[domain] {
+			return true
+		}
+	}
+	return l.all || l.exact[name]
+}

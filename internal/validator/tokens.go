@@ -1,0 +1,75 @@
+package validator
+
+import (
+	"context"
+	"slices"
+
+	"github.com/autosignca/autosign-ca/internal/journal"
+	"github.com/autosignca/autosign-ca/internal/reason"
+	"github.com/autosignca/autosign-ca/internal/token"
+)
+
+// Tokens is the validator jwt_token.
+type Tokens struct{ Keys *token.Keyring }
+
+// Validate approves on the first token in the password that verifies for this name and is unspent.
+func (t Tokens) Validate(ctx context.Context, req *Request) (Proof, error) {
+	if req.Password.IsZero() {
+		return Proof{}, reason.New(reason.NoProof, "the request has no challenge password")
+	}
+	candidates, err := token.Find(req.Password)
+	if err != nil {
+		return Proof{}, err
+	}
+	best := reason.New(reason.NoProof, "the challenge password holds no token")
+	for _, candidate := range candidates {
+		proof, err := t.try(ctx, candidate, req)
+		refusal := reason.From(err)
+		if refusal == nil {
+			return proof, err
+		}
+		if closeness(refusal) > closeness(best) {
+			best = refusal
+		}
+	}
+	return Proof{}, best
+}
+
+func (t Tokens) try(ctx context.Context, candidate token.Candidate, req *Request) (Proof, error) {
+	v, err := t.Keys.Verify(candidate, req.Now)
+	if err != nil {
+		return Proof{}, err
+	}
+	if err := v.Admits(req.Name); err != nil {
+		return Proof{}, err
+	}
+	proof := Proof{
+		TokenID: v.ID, KeyID: v.KeyID, Issued: v.Issued,
+		Limits: v.Lists(), Spends: Spends(v.Token), Exact: v.Exact(), Replace: v.Replace,
+	}
+	if v.Minter != nil {
+		proof.Minter = v.Minter.Name
+	}
+	return proof, req.Unspent(ctx, proof.Spends...)
+}
+
+// Spends returns what one use of t spends: the token itself, then its provisioner's role.
+func Spends(t token.Token) []journal.Spend {
+	spends := []journal.Spend{{ID: t.ID, Subject: t.Name.String(), KeyID: t.KeyID, Uses: t.Uses, Issued: t.Issued, Expires: t.Expires}}
+	if t.Minter != nil {
+		spends = append(spends, journal.Spend{ID: journal.GrantPrefix + t.Minter.Grant, Subject: t.Minter.Name, Issued: t.Issued})
+	}
+	return spends
+}
+
+// closeness ranks refusals by how far the token got, so that the one meant for this node is reported.
+func closeness(r *reason.Refusal) int {
+	stages := []reason.Code{
+		reason.NoProof, reason.TokenMalformed, reason.TokenAlgorithm, reason.TokenKeyUnknown, reason.TokenSignature,
+		reason.NameMismatch, reason.TokenExpired,
+	}
+	if i := slices.Index(stages, r.Code); i >= 0 {
+		return i
+	}
+	return len(stages)
+}

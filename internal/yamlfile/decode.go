@@ -1,0 +1,257 @@
+package yamlfile
+
+import (
+	"encoding"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+	"go.yaml.in/yaml/v3"
+)
+
+// Aliases can expand without end, so what they add is bounded.
+const (
+	maxAliasDepth = 16
+	maxAliased    = 2_000_000
+)
+
+// A Decoder fills structs from nodes by their `yaml` tags. One item stands for
+// a list of one, and a key with no value gives an empty list or map, not a nil one.
+type Decoder struct {
+	// Unknown collects the keys that no field takes. The caller decides whether they are fatal.
+	Unknown []*Error
+	// Lines maps the path of each field and list item that was read to its line.
+	Lines map[string]int
+
+	custom              map[reflect.Type]func(n *yaml.Node, v reflect.Value, path string) error
+	aliasDepth, aliased int
+}
+
+// NewDecoder returns a decoder for one file.
+func NewDecoder() *Decoder {
+	return &Decoder{Lines: map[string]int{}, custom: map[reflect.Type]func(*yaml.Node, reflect.Value, string) error{}}
+}
+
+// Handle teaches d to read values, and map keys, of type T.
+func Handle[T any](d *Decoder, read func(n *yaml.Node, path string) (T, error)) {
+	d.custom[reflect.TypeFor[T]()] = func(n *yaml.Node, v reflect.Value, path string) error {
+		value, err := read(n, path)
+		v.Set(reflect.ValueOf(&value).Elem())
+		return err
+	}
+}
+
+// Decode fills into from n, which stands at path in its file.
+func Decode[T any](d *Decoder, n *yaml.Node, path string, into *T) error {
+	return d.decode(n, reflect.ValueOf(into).Elem(), path)
+}
+
+// Strict is Parse and Decode for a file in which every unknown key is an error.
+func Strict[T any](d *Decoder, data []byte, into *T) error {
+	root, err := Parse(data)
+	if err != nil {
+		return err
+	}
+	if err := Decode(d, root, "", into); err != nil || len(d.Unknown) == 0 {
+		return err
+	}
+	return d.Unknown[0]
+}
+
+// Errorf returns an error at the line of path, or of the nearest setting around it.
+func (d *Decoder) Errorf(path, format string, args ...any) error {
+	at := path
+	for d.Lines[at] == 0 && at != "" {
+		at = at[:max(strings.LastIndexAny(at, ".["), 0)]
+	}
+	return &Error{Line: d.Lines[at], Path: path, Err: fmt.Errorf(format, args...)}
+}
+
+func (d *Decoder) decode(n *yaml.Node, v reflect.Value, path string) error {
+	err := d.resolved(n, func(n *yaml.Node) error { return d.fill(n, v, path) })
+	if _, placed := errors.AsType[*Error](err); err != nil && !placed {
+		return &Error{Line: n.Line, Path: path, Err: err}
+	}
+	return err
+}
+
+// resolved calls use with n, or with the node that n is an alias of.
+func (d *Decoder) resolved(n *yaml.Node, use func(*yaml.Node) error) error {
+	if n.Kind == yaml.AliasNode {
+		d.aliasDepth++
+		defer func() { d.aliasDepth-- }()
+		n = n.Alias
+	}
+	if d.aliasDepth > 0 {
+		if d.aliased += 1 + len(n.Content); d.aliasDepth > maxAliasDepth || d.aliased > maxAliased {
+			return errors.New("aliases expand too far")
+		}
+	}
+	return use(n)
+}
+
+func (d *Decoder) fill(n *yaml.Node, v reflect.Value, path string) error {
+	if read, ok := d.custom[v.Type()]; ok {
+		return read(n, v, path)
+	}
+	if _, isText := v.Addr().Interface().(encoding.TextUnmarshaler); isText {
+		return fillScalar(n, v)
+	}
+	switch v.Kind() {
+	case reflect.Pointer:
+		v.Set(reflect.New(v.Type().Elem()))
+		return d.fill(n, v.Elem(), path)
+	case reflect.Slice:
+		return d.fillSlice(n, v, path)
+	case reflect.Map:
+		return d.fillMap(n, v, path)
+	case reflect.Struct:
+		return d.fillStruct(n, v, path)
+	}
+	return fillScalar(n, v)
+}
+
+// Text returns a scalar as it was typed.
+func Text(n *yaml.Node) (string, error) {
+	switch {
+	case n.Kind != yaml.ScalarNode:
+		return "", errors.New("want a single value; put it in quotes if it holds brackets or a colon")
+	case n.Tag == "!binary" || n.Tag == "!!binary": // how Ruby writes some strings
+		data, err := base64.StdEncoding.DecodeString(strings.Join(strings.Fields(n.Value), ""))
+		return string(data), err
+	case !strings.HasPrefix(n.Tag, "!!"), n.Anchor != "" && n.Value == "" && n.Style == 0:
+		return "", errors.New("a value that starts with ! or & needs quotes")
+	}
+	return n.Value, nil
+}
+
+func fillScalar(n *yaml.Node, v reflect.Value) error {
+	text, err := Text(n)
+	if err != nil || IsNull(n) {
+		return err
+	}
+	if u, ok := v.Addr().Interface().(encoding.TextUnmarshaler); ok {
+		return u.UnmarshalText([]byte(text))
+	}
+	switch v.Kind() {
+	case reflect.Bool:
+		i := slices.Index([]string{"true", "yes", "on", "false", "no", "off"}, strings.ToLower(text))
+		if i < 0 {
+			return errors.New("want true or false")
+		}
+		v.SetBool(i < 3)
+	case reflect.Int:
+		number, err := strconv.ParseUint(strings.TrimSpace(text), 10, 31)
+		if err != nil {
+			return errors.New("want a whole number, in digits only")
+		}
+		v.SetInt(int64(number))
+	default:
+		v.SetString(text)
+	}
+	return nil
+}
+
+func (d *Decoder) fillSlice(n *yaml.Node, v reflect.Value, path string) error {
+	items := n.Content
+	if n.Kind != yaml.SequenceNode && (!IsNull(n) || n.Anchor != "") {
+		items = []*yaml.Node{n}
+	}
+	v.Set(reflect.MakeSlice(v.Type(), len(items), len(items)))
+	for i, item := range items {
+		at := path + "[" + strconv.Itoa(i) + "]"
+		d.Lines[at] = item.Line
+		if err := d.decode(item, v.Index(i), at); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (d *Decoder) fillMap(n *yaml.Node, v reflect.Value, path string) error {
+	v.Set(reflect.MakeMap(v.Type()))
+	return d.eachPair(n, path, map[string]bool{}, func(keyNode, valueNode *yaml.Node) error {
+		key, value := reflect.New(v.Type().Key()).Elem(), reflect.New(v.Type().Elem()).Elem()
+		if err := d.decode(keyNode, key, path); err != nil {
+			return err
+		}
+		if v.MapIndex(key).IsValid() {
+			return &Error{Line: keyNode.Line, Path: path, Err: errors.New("this key is an earlier one under another name; keep one")}
+		}
+		err := d.decode(valueNode, value, join(path, keyNode.Value))
+		v.SetMapIndex(key, value)
+		return err
+	})
+}
+
+func (d *Decoder) fillStruct(n *yaml.Node, v reflect.Value, path string) error {
+	fields := map[string][]int{}
+	for _, field := range reflect.VisibleFields(v.Type()) {
+		if name, _, _ := strings.Cut(field.Tag.Get("yaml"), ","); name != "" && name != "-" {
+			fields[name] = field.Index
+		}
+	}
+	return d.eachPair(n, path, map[string]bool{}, func(key, value *yaml.Node) error {
+		index, known := fields[key.Value]
+		if !known {
+			d.Unknown = append(d.Unknown, &Error{Line: key.Line, Path: path, Err: unknownKey(key.Value, fields)})
+			return nil
+		}
+		d.Lines[join(path, key.Value)] = key.Line
+		return d.decode(value, v.FieldByIndex(index), join(path, key.Value))
+	})
+}
+
+// eachPair visits a mapping's own keys, then those merged in with <<, skipping any in done.
+func (d *Decoder) eachPair(n *yaml.Node, path string, done map[string]bool, visit func(key, value *yaml.Node) error) error {
+	if n.Kind != yaml.MappingNode && !IsNull(n) {
+		return errors.New("want lines of the form `key: value`, with a space after the colon")
+	}
+	var merged []*yaml.Node
+	lines := map[string]int{}
+	for pair := range slices.Chunk(n.Content, 2) {
+		key, value := pair[0], pair[1]
+		if first, twice := lines[key.Value]; twice {
+			return &Error{Line: key.Line, Path: path, Err: fmt.Errorf(
+				"duplicate key: line %d has it already; keep one, or write several values as a list", first)}
+		}
+		lines[key.Value] = key.Line
+		switch {
+		case key.Tag == "!!merge" && value.Kind == yaml.SequenceNode:
+			merged = value.Content
+		case key.Tag == "!!merge":
+			merged = []*yaml.Node{value}
+		case !done[key.Value]:
+			done[key.Value] = true
+			if err := visit(key, value); err != nil {
+				return err
+			}
+		}
+	}
+	for _, other := range merged {
+		if err := d.resolved(other, func(n *yaml.Node) error { return d.eachPair(n, path, done, visit) }); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// unknownKey quotes a key only if it is plainly a misspelling: "{secret:abc}" makes a key of a secret.
+func unknownKey(key string, fields map[string][]int) error {
+	distance := func(known string) int {
+		return levenshtein.ComputeDistance(strings.ToLower(key[:min(len(key), 64)]), known)
+	}
+	nearest := slices.MinFunc(slices.Sorted(maps.Keys(fields)), func(a, b string) int { return distance(a) - distance(b) })
+	if distance(nearest) <= 3 && !strings.ContainsAny(key, ":= ") {
+		return fmt.Errorf("unknown key %q; did you mean %q?", key, nearest)
+	}
+	return fmt.Errorf("unknown key; the nearest known one is %q", nearest)
+}
+
+func join(path, key string) string { return strings.TrimPrefix(path+"."+key, ".") }
