@@ -1,0 +1,15 @@
+package mint
+
+import (
+	"context"
+	"time"
+
+	"github.com/autosignca/autosign-ca/internal/token"
+)
+
+// Locally returns a Source's Mint for keys that are at hand.
+func Locally(issuer token.Issuer) func(context.Context, []token.Order, func(int)) ([]token.Minted, error) {
+	return func(ctx context.Context, orders []token.Order, progress func(int)) ([]token.Minted, error) {
+		return issuer.IssueAll(ctx, orders, time.Now(), progress)
+	}
+}

@@ -1,0 +1,158 @@
+// Package mint is the flags and outputs that `ca token create` and `autosign generate` share.
+package mint
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/autosignca/autosign-ca/internal/cli/ui"
+	"github.com/autosignca/autosign-ca/internal/duration"
+	"github.com/autosignca/autosign-ca/internal/facts"
+	"github.com/autosignca/autosign-ca/internal/names"
+	"github.com/autosignca/autosign-ca/internal/token"
+)
+
+// A Source mints tokens: a CA, or a configuration's own keys.
+type Source struct {
+	FactNames facts.Names
+	// Bundle is the CA's certificates as it serves them, or nil where there is no CA to ask.
+	Bundle []byte
+	// CAServer and CAPort are where the CA believes that agents reach it, or zero.
+	CAServer string
+	CAPort   int
+	// Hook is set if the tokens are for a hook, which cannot stamp facts or alt names.
+	Hook bool
+	// Mint fills all the orders or none. It reports how many are done as it goes.
+	Mint func(ctx context.Context, orders []token.Order, progress func(done int)) ([]token.Minted, error)
+}
+
+// Flags are the options of a token in the bound format.
+type Flags struct {
+	// Reusable is bound by the command, since `autosign generate` has the gem's flag of that name.
+	Reusable bool
+	// TTL may be preset by the command.
+	TTL duration.Duration
+
+	set                         *pflag.FlagSet
+	uses                        int
+	facts, allowFacts, altNames []string
+	replace                     bool
+}
+
+// Bind adds the flags to cmd.
+func (f *Flags) Bind(cmd *cobra.Command) {
+	f.set = pflag.NewFlagSet("mint", pflag.ContinueOnError)
+	f.set.Var(&f.TTL, "ttl", "the token's life, such as 30m or 2d (default jwt_token.validity)")
+	f.set.IntVar(&f.uses, "uses", 1, "how many certificates it admits")
+	f.set.StringArrayVar(&f.facts, "fact", nil, "stamp the trusted fact `NAME=VALUE`, and refuse any other value")
+	f.set.StringArrayVar(&f.allowFacts, "allow-fact", nil, "let the node choose the value of the fact `NAME`")
+	f.set.StringArrayVar(&f.altNames, "alt-name", nil, "stamp a further host `NAME` or address")
+	f.set.BoolVar(&f.replace, "replace", false, "revoke and replace the name's certificate, for a rebuilt host")
+	cmd.Flags().AddFlagSet(f.set)
+}
+
+// Given reports whether the command line has any of the flags that Bind adds.
+func (f *Flags) Given() (given bool) {
+	f.set.VisitAll(func(flag *pflag.Flag) { given = given || flag.Changed })
+	return given
+}
+
+// Run mints for the name in args, and prints the result.
+func (f *Flags) Run(ctx context.Context, t *ui.Terminal, args []string, source Source) error {
+	if len(args) != 1 {
+		return errors.New("give one certname or pattern")
+	}
+	order, err := f.order(t, args[0], source.FactNames)
+	if err != nil {
+		return err
+	}
+	minted, err := source.Mint(ctx, []token.Order{order}, func(int) {})
+	if err != nil {
+		return err
+	}
+	_, err = fmt.Fprintln(t.Out, minted[0].Text.Reveal())
+	return err
+}
+
+// ParseName reads a certname or pattern, and says so if it had to lower its case.
+func ParseName(t *ui.Terminal, text string) (names.Pattern, error) {
+	pattern, err := names.ParsePattern(text)
+	if err != nil {
+		return pattern, fmt.Errorf("%q: %w", text, err)
+	}
+	if pattern.String() != text {
+		t.Notef("certnames are lower case, so the token is for %s", pattern)
+	}
+	return pattern, nil
+}
+
+func (f *Flags) order(t *ui.Terminal, name string, factNames facts.Names) (o token.Order, err error) {
+	o = token.Order{TTL: f.TTL, Powers: token.Powers{Uses: f.uses, Replace: f.replace, Facts: facts.Set{}}}
+	switch {
+	case f.set.Changed("ttl") && f.TTL == 0:
+		return o, errors.New("--ttl must be more than zero")
+	case f.Reusable && f.set.Changed("uses"):
+		return o, errors.New("give --uses or --reusable, not both")
+	case f.uses < 1:
+		return o, errors.New("--uses must be 1 or more; --reusable allows any number")
+	case f.Reusable:
+		o.Uses = 0
+	}
+	if o.Name, err = ParseName(t, name); err != nil {
+		return o, err
+	}
+	if o.Facts, err = ParseFacts(f.facts, factNames); err != nil {
+		return o, err
+	}
+	for _, name := range f.allowFacts {
+		id, err := factNames.Lookup(name)
+		if err != nil {
+			return o, fmt.Errorf("--allow-fact: %w", err)
+		}
+		o.AllowFacts = append(o.AllowFacts, id)
+	}
+	if o.AltNames, err = ParseAltNames(f.altNames); err != nil {
+		return o, err
+	}
+	return o, o.Check()
+}
+
+// ParseFacts reads the values of --fact.
+func ParseFacts(pairs []string, factNames facts.Names) (facts.Set, error) {
+	set := facts.Set{}
+	for _, pair := range pairs {
+		name, value, found := strings.Cut(pair, "=")
+		if !found {
+			return nil, fmt.Errorf("--fact %s: want NAME=VALUE, such as pp_role=web", name)
+		}
+		id, err := factNames.Lookup(name)
+		if err != nil {
+			return nil, fmt.Errorf("--fact: %w", err)
+		}
+		if _, twice := set[id]; twice {
+			return nil, fmt.Errorf("--fact: %s is given twice", name)
+		}
+		set[id] = value
+	}
+	return set, nil
+}
+
+// ParseAltNames reads the values of --alt-name. Each may be a list with commas, as in dns_alt_names.
+func ParseAltNames(texts []string) ([]names.Alt, error) {
+	var alts []names.Alt
+	for _, list := range texts {
+		for text := range strings.SplitSeq(list, ",") {
+			alt, err := names.ParseAlt(strings.TrimSpace(text))
+			if err != nil {
+				return nil, fmt.Errorf("%q: %w", text, err)
+			}
+			alts = append(alts, alt)
+		}
+	}
+	return alts, nil
+}

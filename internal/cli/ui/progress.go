@@ -1,0 +1,55 @@
+package ui
+
+import (
+	"fmt"
+	"io"
+	"time"
+)
+
+// A Progress counts long work on standard error: in place on a terminal, and
+// as a line every few seconds elsewhere. Quick work shows nothing.
+type Progress struct {
+	out     io.Writer
+	label   string
+	inPlace bool
+	next    time.Time
+	shown   bool
+}
+
+// Progress starts counting. The caller defers Done.
+func (t *Terminal) Progress(label string) *Progress {
+	p := &Progress{out: t.Err, label: t.Program + ": " + label, inPlace: width(t.Err) > 0}
+	p.wait()
+	return p
+}
+
+func (p *Progress) wait() {
+	if p.next = time.Now().Add(5 * time.Second); p.inPlace {
+		p.next = time.Now().Add(100 * time.Millisecond)
+	}
+}
+
+// Set says how much is done. A total of 0 is unknown.
+func (p *Progress) Set(done, total int) {
+	if time.Now().Before(p.next) {
+		return
+	}
+	p.wait()
+	text := fmt.Sprintf("%s: %d", p.label, done)
+	if total > 0 {
+		text += fmt.Sprintf(" of %d (%d%%)", total, 100*done/total)
+	}
+	if p.shown = true; p.inPlace {
+		fmt.Fprintf(p.out, "\r%s\x1b[K", text)
+	} else {
+		fmt.Fprintln(p.out, text)
+	}
+}
+
+// Done takes the count off the terminal.
+func (p *Progress) Done() {
+	if p.shown && p.inPlace {
+		fmt.Fprint(p.out, "\r\x1b[K")
+	}
+	p.shown = false
+}
