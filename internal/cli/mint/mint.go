@@ -5,11 +5,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/autosignca/autosign-ca/internal/bootstrap"
 	"github.com/autosignca/autosign-ca/internal/cli/ui"
 	"github.com/autosignca/autosign-ca/internal/duration"
 	"github.com/autosignca/autosign-ca/internal/facts"
@@ -42,6 +45,11 @@ type Flags struct {
 	uses                        int
 	facts, allowFacts, altNames []string
 	replace                     bool
+
+	format          bootstrap.Format
+	asJSON          bool
+	from, outputDir string
+	node            nodeFlags
 }
 
 // Bind adds the flags to cmd.
@@ -53,6 +61,12 @@ func (f *Flags) Bind(cmd *cobra.Command) {
 	f.set.StringArrayVar(&f.allowFacts, "allow-fact", nil, "let the node choose the value of the fact `NAME`")
 	f.set.StringArrayVar(&f.altNames, "alt-name", nil, "stamp a further host `NAME` or address")
 	f.set.BoolVar(&f.replace, "replace", false, "revoke and replace the name's certificate, for a rebuilt host")
+	f.format = bootstrap.Token
+	f.set.Var(&f.format, "format", "what to print: token, csr-attributes, cloud-init, shell, powershell or json")
+	f.set.BoolVar(&f.asJSON, "json", false, "the same as --format json")
+	f.set.StringVar(&f.from, "from", "", "mint for each host in a YAML, JSON or CSV `FILE` (- for standard input), in place of NAME")
+	f.set.StringVar(&f.outputDir, "output-dir", "", "with --from, write one file a host into `DIR`")
+	f.set.AddFlagSet(f.node.bind())
 	cmd.Flags().AddFlagSet(f.set)
 }
 
@@ -62,21 +76,62 @@ func (f *Flags) Given() (given bool) {
 	return given
 }
 
-// Run mints for the name in args, and prints the result.
+// Run mints for the name in args or, with --from and no args, for a list of hosts. It prints the result.
 func (f *Flags) Run(ctx context.Context, t *ui.Terminal, args []string, source Source) error {
-	if len(args) != 1 {
-		return errors.New("give one certname or pattern")
+	switch {
+	case f.from != "" && len(args) > 0:
+		return errors.New("give a name or --from, not both")
+	case f.from == "" && len(args) != 1:
+		return errors.New("give one certname or pattern, or --from FILE")
+	case f.from == "" && f.outputDir != "":
+		return errors.New("--output-dir goes with --from; redirect the output of one name")
+	case f.asJSON && f.set.Changed("format") && f.format != bootstrap.JSON:
+		return errors.New("give --json or --format, not both")
+	case f.asJSON:
+		f.format = bootstrap.JSON
 	}
-	order, err := f.order(t, args[0], source.FactNames)
+	order, err := f.order(source.FactNames)
 	if err != nil {
+		return err
+	}
+	renderer, err := f.node.renderer(f.format, source)
+	if err != nil {
+		return err
+	}
+	if f.from != "" {
+		return f.runList(ctx, t, order, renderer, source)
+	}
+	if order.Name, err = ParseName(t, args[0]); err != nil {
+		return err
+	}
+	if err := order.Check(); err != nil {
 		return err
 	}
 	minted, err := source.Mint(ctx, []token.Order{order}, func(int) {})
 	if err != nil {
 		return err
 	}
-	_, err = fmt.Fprintln(t.Out, minted[0].Text.Reveal())
+	text, err := renderer.Render(f.format, minted[0])
+	if err != nil {
+		return err
+	}
+	f.advise(t, renderer, source, minted)
+	_, err = io.WriteString(t.Out, text)
 	return err
+}
+
+// advise says what the chosen format leaves undone.
+func (f *Flags) advise(t *ui.Terminal, renderer *bootstrap.Renderer, source Source, minted []token.Minted) {
+	if f.format.IsScript() && !renderer.Pins() {
+		t.Warnf("the node will send its token to whatever answers as the CA; pin it with --ca-bundle or --ca-fingerprint")
+	}
+	if unused := f.node.unusedBy(f.format); len(unused) > 0 {
+		t.Warnf("--format %s has no place for %s; the script formats do", f.format, strings.Join(unused, ", "))
+	}
+	hasAltNames := func(m token.Minted) bool { return len(m.AltNames) > 0 }
+	if source.Hook && f.format == bootstrap.CSRAttributes && slices.ContainsFunc(minted, hasAltNames) {
+		t.Notef("a hook cannot stamp alt names, so set dns_alt_names in the node's puppet.conf too")
+	}
 }
 
 // ParseName reads a certname or pattern, and says so if it had to lower its case.
@@ -91,7 +146,8 @@ func ParseName(t *ui.Terminal, text string) (names.Pattern, error) {
 	return pattern, nil
 }
 
-func (f *Flags) order(t *ui.Terminal, name string, factNames facts.Names) (o token.Order, err error) {
+// order returns what the flags ask for, less the name.
+func (f *Flags) order(factNames facts.Names) (o token.Order, err error) {
 	o = token.Order{TTL: f.TTL, Powers: token.Powers{Uses: f.uses, Replace: f.replace, Facts: facts.Set{}}}
 	switch {
 	case f.set.Changed("ttl") && f.TTL == 0:
@@ -103,9 +159,6 @@ func (f *Flags) order(t *ui.Terminal, name string, factNames facts.Names) (o tok
 	case f.Reusable:
 		o.Uses = 0
 	}
-	if o.Name, err = ParseName(t, name); err != nil {
-		return o, err
-	}
 	if o.Facts, err = ParseFacts(f.facts, factNames); err != nil {
 		return o, err
 	}
@@ -116,10 +169,8 @@ func (f *Flags) order(t *ui.Terminal, name string, factNames facts.Names) (o tok
 		}
 		o.AllowFacts = append(o.AllowFacts, id)
 	}
-	if o.AltNames, err = ParseAltNames(f.altNames); err != nil {
-		return o, err
-	}
-	return o, o.Check()
+	o.AltNames, err = ParseAltNames(f.altNames)
+	return o, err
 }
 
 // ParseFacts reads the values of --fact.
