@@ -2,6 +2,7 @@ package config
 
 import (
 	"cmp"
+	"encoding"
 	"errors"
 	"fmt"
 	"slices"
@@ -154,6 +155,8 @@ func NewDecoder(factNames facts.Names) *yamlfile.Decoder {
 		}
 		return factNames.Lookup(name)
 	})
+	yamlfile.Handle(d, present[names.AltPattern])
+	yamlfile.Handle(d, present[names.Network])
 	yamlfile.Handle(d, func(n *yaml.Node, path string) (v limits.Values, err error) {
 		switch {
 		case yamlfile.IsNull(n):
@@ -173,4 +176,20 @@ func NewDecoder(factNames facts.Names) *yamlfile.Decoder {
 		return limits.Values{Set: fixed.Set}, err
 	})
 	return d
+}
+
+// present reads an entry of a list, for which there is no sensible empty value.
+func present[T any, P interface {
+	*T
+	encoding.TextUnmarshaler
+}](n *yaml.Node, _ string) (value T, _ error) {
+	text, err := yamlfile.Text(n)
+	if err != nil {
+		return value, err
+	}
+	if yamlfile.IsNull(n) {
+		return value, errors.New("this entry is empty")
+	}
+	err = P(&value).UnmarshalText([]byte(text))
+	return value, err
 }

@@ -95,5 +95,13 @@ func (*Duration) Type() string { return "duration" }
 // UnmarshalText is Parse.
 func (d *Duration) UnmarshalText(text []byte) error { return d.Set(string(text)) }
 
+// UnmarshalJSON takes seconds as a number, too.
+func (d *Duration) UnmarshalJSON(data []byte) error {
+	if string(data) == "null" {
+		return nil
+	}
+	return d.Set(strings.Trim(string(data), `"`))
+}
+
 // MarshalText is String.
 func (d Duration) MarshalText() ([]byte, error) { return []byte(d.String()), nil }

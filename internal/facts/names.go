@@ -31,6 +31,7 @@ func (n Names) Lookup(name string) (ID, error) {
 	for id := range oidOf {
 		known = append(known, string(id))
 	}
+	name = fmt.Sprintf("%.64s", name)
 	nearest := slices.MinFunc(known, func(a, b string) int {
 		return cmp.Or(levenshtein.ComputeDistance(name, a)-levenshtein.ComputeDistance(name, b), cmp.Compare(a, b))
 	})

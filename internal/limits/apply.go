@@ -83,7 +83,7 @@ func judgeFact(id facts.ID, value string, lists []Limits) (allowedBy []string, _
 			WithHint("make admins with `ca generate NAME --admin`")
 	}
 	var fixer *Limits
-	setBySite := false
+	setBySite, named := false, false
 	for i, list := range lists {
 		set := list.Facts[id].Set
 		if set == nil {
@@ -104,10 +104,10 @@ func judgeFact(id facts.ID, value string, lists []Limits) (allowedBy []string, _
 		case !values.Allows(value):
 			return nil, reason.New(reason.FactNotGranted, "%s does not allow %s=%.80q, only %s", list.Owner, id, value, values)
 		default:
-			allowedBy = append(allowedBy, list.Owner)
+			allowedBy, named = append(allowedBy, list.Owner), named || !list.Narrows
 		}
 	}
-	if id.IsAuthorization() && allowedBy == nil {
+	if id.IsAuthorization() && !named {
 		return nil, reason.New(reason.FactNotGranted, "%s is an authorization fact, and no token or rule lists it", id)
 	}
 	return allowedBy, nil
@@ -117,6 +117,7 @@ func judgeAltName(alt names.Alt, lists []Limits) (allowedBy []string, _ *reason.
 	if !alt.IsPlain() {
 		return nil, reason.New(reason.ExtensionNotAllowed, "the alt name %.260q is not one host name or address, and is never autosigned", alt)
 	}
+	named := false
 	for _, list := range lists {
 		if !list.ListsAltNames() {
 			continue
@@ -128,9 +129,9 @@ func judgeAltName(alt names.Alt, lists []Limits) (allowedBy []string, _ *reason.
 		if !ok {
 			return nil, reason.New(reason.AltNameNotGranted, "%s does not allow the alt name %s", list.Owner, alt)
 		}
-		allowedBy = append(allowedBy, list.Owner)
+		allowedBy, named = append(allowedBy, list.Owner), named || !list.Narrows
 	}
-	if allowedBy == nil {
+	if !named {
 		return nil, reason.New(reason.AltNameNotGranted, "no token or rule lists the alt name %s", alt)
 	}
 	return allowedBy, nil

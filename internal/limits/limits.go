@@ -15,7 +15,10 @@ type Limits struct {
 	// Owner is the party as refusals name it, such as "the token" or "rule web".
 	Owner string `json:"owner"`
 	// Site marks a rule's limits, whose fixed facts need no other party to list them.
-	Site     bool                `json:"site,omitempty"`
+	Site bool `json:"site,omitempty"`
+	// Narrows marks lists that anyone could have written. They forbid like any
+	// other, but an alt name or authorization fact needs another list to name it.
+	Narrows  bool                `json:"narrows,omitempty"`
 	Facts    map[facts.ID]Values `json:"facts,omitzero"`
 	AltNames []names.AltPattern  `json:"alt_names,omitzero"`
 	// FixedAltNames are allowed, and stamped even when not requested.

@@ -2,7 +2,6 @@ package names
 
 import (
 	"errors"
-	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -14,76 +13,82 @@ import (
 // The zero Pattern matches nothing.
 type Pattern struct {
 	text string
+	// outline is a glob that matches all that the pattern does: the text itself,
+	// but for a regular expression.
+	outline string
 	// Every match starts and ends with these, which rules most names out at no cost.
 	prefix, suffix string
 	match          func(name string) (bool, error)
 }
 
+func newPattern(text, outline string, match func(string) (bool, error)) Pattern {
+	prefix, _, _ := strings.Cut(outline, "*")
+	return Pattern{text, outline, prefix, outline[strings.LastIndexByte(outline, '*')+1:], match}
+}
+
 // ParsePattern reads a pattern. Names and globs are lower-cased.
 func ParsePattern(text string) (Pattern, error) {
 	if len(text) > 2 && text[0] == '/' && text[len(text)-1] == '/' {
-		return parseRegex(text)
+		return parseRegex(text, text[1:len(text)-1], true)
 	}
 	text = strings.ToLower(text)
 	if strings.Contains(text, "***") || !isHostname(strings.ReplaceAll(strings.TrimRight(text, "."), "*", "x")) {
 		return Pattern{}, errors.New("want a certname, a glob such as web*.example.com, or a /regular expression/")
 	}
-	first := strings.IndexByte(text, '*')
-	if first < 0 {
+	if !strings.Contains(text, "*") {
 		return Exactly(text), nil
 	}
 	// Compiled on first use: the hook starts once a request, and needs few of a site's patterns.
-	compiled := sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(globExpression(text)) })
-	return Pattern{
-		text:   text,
-		prefix: text[:first],
-		suffix: text[strings.LastIndexByte(text, '*')+1:],
-		match:  func(name string) (bool, error) { return compiled().MatchString(name), nil },
-	}, nil
+	// No name has a slash, so Covers can let one stand for "**".
+	compiled := sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(globExpression(text, "[^./]*")) })
+	return newPattern(text, text, func(name string) (bool, error) { return compiled().MatchString(name), nil }), nil
 }
 
 // Exactly returns the pattern that matches name alone.
 func Exactly(name string) Pattern {
-	return Pattern{text: name, prefix: name, suffix: name, match: func(n string) (bool, error) { return n == name, nil }}
-}
-
-func parseRegex(text string) (Pattern, error) {
-	expr := text[1 : len(text)-1]
-	match, err := compileRuby(expr, true)
-	if err != nil {
-		return Pattern{}, fmt.Errorf("the regular expression cannot be used: %w", err)
-	}
-	return Pattern{text: text, prefix: literalPrefix(expr), match: match}, nil
-}
-
-// literalPrefix returns text with which every whole match of expr must start.
-func literalPrefix(expr string) string {
-	if strings.Contains(expr, "|") {
-		return ""
-	}
-	expr = strings.TrimPrefix(strings.TrimPrefix(expr, "^"), `\A`)
-	end := strings.IndexFunc(expr, outsideLabel)
-	if end < 0 {
-		return expr
-	}
-	if strings.ContainsRune("?*+{(", rune(expr[end])) {
-		end-- // a quantifier may make the last character optional
-	}
-	return expr[:max(end, 0)]
+	return newPattern(name, name, func(n string) (bool, error) { return n == name, nil })
 }
 
 // globExpression writes a glob as a regular expression that Go and Ruby read alike.
-func globExpression(glob string) string {
-	return `\A` + strings.NewReplacer("**", ".*", "*", "[^.]*", ".", `\.`).Replace(glob) + `\z`
+func globExpression(glob, star string) string {
+	return `\A` + strings.NewReplacer("**", ".*", "*", star, ".", `\.`).Replace(glob) + `\z`
 }
 
 // Match reports whether p matches name. An error means that a regular
 // expression ran out of time, and must never be taken for "no match".
 func (p Pattern) Match(name string) (bool, error) {
-	if p.match == nil || !strings.HasPrefix(name, p.prefix) || !strings.HasSuffix(name, p.suffix) {
+	if !p.fits(name) {
 		return false, nil
 	}
 	return p.match(name)
+}
+
+func (p *Pattern) fits(name string) bool {
+	return p.match != nil && strings.HasSuffix(name, p.suffix) && strings.HasPrefix(name, p.prefix)
+}
+
+// Covers reports whether p is sure to match every name that other does. Between
+// regular expressions it often cannot tell, and then says no.
+func (p Pattern) Covers(other Pattern) bool {
+	if p.text == other.text || p.text == "/.*/" || p.text == "/.+/" {
+		return true
+	}
+	if p.IsRegex() && !other.IsExact() || !p.fits(other.outline) {
+		return false
+	}
+	ok, _ := p.match(strings.ReplaceAll(other.outline, "**", "/")) // out of time is "not sure"
+	return ok
+}
+
+// MayOverlap is false only if no name matches both patterns.
+func (p Pattern) MayOverlap(other Pattern) bool {
+	return (strings.HasPrefix(p.prefix, other.prefix) || strings.HasPrefix(other.prefix, p.prefix)) &&
+		(strings.HasSuffix(p.suffix, other.suffix) || strings.HasSuffix(other.suffix, p.suffix))
+}
+
+// Barren reports whether p is sure to match no name that could get a certificate.
+func (p Pattern) Barren() bool {
+	return CheckNew(strings.NewReplacer("**", "x", "*", "x").Replace(p.outline)) != nil
 }
 
 // IsRegex reports whether p is a regular expression.
@@ -112,7 +117,10 @@ type Patterns []Pattern
 // Match reports whether any pattern matches name.
 func (ps Patterns) Match(name string) (bool, error) {
 	for i := range ps {
-		if ok, err := ps[i].Match(name); ok || err != nil {
+		if !ps[i].fits(name) {
+			continue
+		}
+		if ok, err := ps[i].match(name); ok || err != nil {
 			return ok, err
 		}
 	}

@@ -15,17 +15,23 @@ import (
 // MaxCandidates bounds the work that one password can cause.
 const MaxCandidates = 16
 
+// Lengths in characters.
 const (
-	maxHeader    = 512  // characters
-	maxSignature = 1366 // RSA-8192
+	maxHeader       = 512
+	minRSASignature = 342
+	maxSignature    = 1366 // RSA-8192
 )
 
 // A Candidate is a stretch of text in the shape of a JWT. Nothing in it is verified.
 type Candidate struct {
 	header header
-	// signed is "header.payload". tail starts with the signature, and may run on into
-	// noise: only the key tells where it ends.
-	signed, tail secret.Text
+	// signed is "header.payload".
+	signed secret.Text
+	// tails are the readings of what follows. Each starts with the signature, and
+	// may run on into noise: only the key tells where it ends.
+	tails []secret.Text
+	// sound is set if the payload is JSON.
+	sound bool
 }
 
 type header struct {
@@ -34,71 +40,126 @@ type header struct {
 	Critical  json.RawMessage `json:"crit"`
 }
 
-// escapes matches what terminals and quoting put inside a long line: colour
-// codes, and line breaks written out as \n.
-var escapes = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`(?:\x1b|\\e|\\u001[bB]|\\033|\\x1[bB])\[[0-9;?]*[A-Za-z]|\\+[nrt]`)
-})
-
 // Find returns the tokens in text, by their shape alone. It reads through
-// wrapped and indented lines, colours, quoting and UTF-16's zero bytes.
+// wrapped, indented and prefixed lines, colours, quoting and UTF-16.
 func Find(text secret.Text) ([]Candidate, error) {
+	plain := unescape(text.Reveal())
+	found, err := scan(tokenCharacters(plain))
+	if err != nil {
+		return nil, err
+	}
+	// Where each line of a wrapped token has words before it, the token is the lines' last words.
+	wrapped, _ := scan(tokenCharacters(lastWords(plain))) // a guess, which never refuses a password
+	for _, c := range wrapped {
+		if i := slices.IndexFunc(found, c.sameClaims); i < 0 && c.sound {
+			found = append(found, c)
+		} else if i >= 0 && !slices.ContainsFunc(found, c.equals) {
+			found[i].tails = append(found[i].tails, c.tails...)
+		}
+	}
+	// A damaged token is worth naming only if there is no other.
+	if slices.ContainsFunc(found, func(c Candidate) bool { return c.sound }) {
+		found = slices.DeleteFunc(found, func(c Candidate) bool { return !c.sound })
+	}
+	if len(found) > MaxCandidates {
+		return nil, tooMany()
+	}
+	return found, nil
+}
+
+func tooMany() error {
+	return reason.New(reason.TooManyTokens, "the challenge password holds more than %d tokens", MaxCandidates)
+}
+
+// scan finds the candidates in text that has only a token's characters.
+func scan(text string) ([]Candidate, error) {
 	var found []Candidate
-	parts := strings.Split(squeeze(text.Reveal()), ".")
+	parts := strings.Split(text, ".")
 	for i := 0; i+2 < len(parts); i++ {
 		payload := parts[i+1]
-		if !startsObject(payload) || strings.ContainsFunc(payload, outsideBase64) {
+		if !startsObject(payload) {
 			continue
 		}
-		encoded, head, ok := headerEnding(parts[i])
+		encoded, h, ok := headerEnding(parts[i])
 		if !ok {
 			continue
 		}
-		tail := parts[i+2]
-		if end := strings.IndexFunc(tail, outsideBase64); end >= 0 {
-			tail = tail[:end]
+		claims, err := base64.RawURLEncoding.DecodeString(payload)
+		c := Candidate{
+			header: h, signed: secret.New(encoded + "." + payload), sound: err == nil && json.Valid(claims),
+			tails: []secret.Text{secret.New(head(parts[i+2], longestSignature(h.Algorithm)))},
 		}
-		c := Candidate{head, secret.New(encoded + "." + payload), secret.New(tail[:min(len(tail), longestSignature(head.Algorithm))])}
 		if slices.ContainsFunc(found, c.equals) {
 			continue
 		}
 		if found = append(found, c); len(found) > MaxCandidates {
-			return nil, reason.New(reason.TooManyTokens, "the challenge password holds more than %d tokens", MaxCandidates)
+			return nil, tooMany()
 		}
 	}
 	return found, nil
 }
 
-func (c Candidate) equals(other Candidate) bool {
-	// RSA's tail may end in noise, and 342 characters are its shortest signature.
-	a, b := c.tail.Reveal(), other.tail.Reveal()
-	return c.signed.Reveal() == other.signed.Reveal() && a[:min(len(a), 342)] == b[:min(len(b), 342)]
+func (c Candidate) sameClaims(other Candidate) bool {
+	return c.signed.Reveal() == other.signed.Reveal()
 }
 
-// squeeze drops everything that may interrupt a token without ending it.
-func squeeze(text string) string {
+func (c Candidate) equals(other Candidate) bool {
+	return c.sameClaims(other) && head(c.tails[0].Reveal(), minRSASignature) == head(other.tails[0].Reveal(), minRSASignature)
+}
+
+func head(text string, n int) string { return text[:min(len(text), n)] }
+
+// What terminals and quoting put inside a long line, as JSON, YAML, Ruby, shells and PowerShell spell it.
+var (
+	invisible = lazily(`(?:\x1b|\\+(?:e|u001[bB]|033|x1[bB]))\[[0-9;?]*[A-Za-z]|\\+(?:u0000|x00|000|0)`)
+	lineBreak = lazily("[\\\\`]+[nrt]" + `|\\+(?:u000|x0)[9aAdD]`)
+)
+
+func lazily(expr string) func() *regexp.Regexp {
+	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(expr) })
+}
+
+// unescape drops colours and UTF-16's zero bytes, and restores line breaks that were written out.
+func unescape(text string) string {
 	text = strings.ReplaceAll(text, "\x00", "")
-	if strings.ContainsAny(text, "\x1b\\") {
-		text = escapes().ReplaceAllString(text, "")
+	if !strings.ContainsAny(text, "\x1b\\`") {
+		return text
 	}
+	return lineBreak().ReplaceAllString(invisible().ReplaceAllString(text, ""), "\n")
+}
+
+// tokenCharacters drops all that no token has, since any of it may stand where a line was broken.
+func tokenCharacters(text string) string {
 	return strings.Map(func(r rune) rune {
-		if r <= ' ' || r == '\\' {
-			return -1
+		if r >= 'a' && r <= 'z' || r >= 'A' && r <= 'Z' || r >= '0' && r <= '9' || r == '-' || r == '_' || r == '.' {
+			return r
 		}
-		return r
+		return -1
 	}, text)
+}
+
+func squeeze(text string) string { return tokenCharacters(unescape(text)) }
+
+func lastWords(text string) string {
+	var words strings.Builder
+	for line := range strings.Lines(text) {
+		line = strings.TrimSpace(line)
+		words.WriteString(line[strings.LastIndexAny(line, " \t")+1:])
+	}
+	return words.String()
 }
 
 // headerEnding finds the JWT header with which text ends, whatever runs into its front.
 func headerEnding(text string) (string, header, bool) {
-	for start := len(text) - 1; start >= max(len(text)-maxHeader, 0) && !outsideBase64(rune(text[start])); start-- {
-		if !startsObject(text[start:]) {
-			continue
-		}
-		var head header
-		data, err := base64.RawURLEncoding.DecodeString(text[start:])
-		if err == nil && json.Unmarshal(data, &head) == nil && head.Algorithm != "" {
-			return text[start:], head, true
+	text = text[max(len(text)-maxHeader, 0):]
+	// Base64 repeats every four characters, so four decodings serve every start.
+	for skip := range min(4, len(text)) {
+		data, err := base64.RawURLEncoding.DecodeString(text[skip:])
+		for at := (len(data) - 1) / 3 * 3; err == nil && at >= 0 && len(data) > 0; at -= 3 {
+			var h header
+			if data[at] == '{' && json.Valid(data[at:]) && json.Unmarshal(data[at:], &h) == nil && h.Algorithm != "" {
+				return text[skip+at/3*4:], h, true
+			}
 		}
 	}
 	return "", header{}, false
@@ -107,10 +168,6 @@ func headerEnding(text string) (string, header, bool) {
 // startsObject reports whether base64 text starts with "{" and a quote or white space.
 func startsObject(text string) bool {
 	return strings.HasPrefix(text, "ey") || strings.HasPrefix(text, "ew")
-}
-
-func outsideBase64(r rune) bool {
-	return (r < 'a' || r > 'z') && (r < 'A' || r > 'Z') && (r < '0' || r > '9') && r != '-' && r != '_'
 }
 
 // longestSignature is exact for every algorithm that we verify but RSA.

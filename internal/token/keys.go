@@ -1,12 +1,14 @@
 package token
 
 import (
+	"bytes"
 	"crypto"
 	"crypto/ecdsa"
 	"crypto/ed25519"
 	"crypto/elliptic"
 	"crypto/rsa"
 	"encoding/base64"
+	"encoding/pem"
 	"errors"
 	"fmt"
 	"os"
@@ -40,7 +42,11 @@ func SecretKey(id string, text secret.Text) *Key {
 
 // ParseKey reads an Ed25519, P-256 or RSA key, public or private, from PEM.
 func ParseKey(id string, data []byte) (*Key, error) {
-	parsed, err := pemutil.ParseKey([]byte(strings.TrimPrefix(string(data), "\ufeff")), pemutil.WithFirstBlock())
+	data = bytes.TrimPrefix(data, []byte("\ufeff"))
+	if block, rest := pem.Decode(data); block != nil && block.Type == "EC PARAMETERS" {
+		data = rest // as `openssl ecparam -genkey` writes it
+	}
+	parsed, err := pemutil.ParseKey(data, pemutil.WithFirstBlock())
 	if err != nil {
 		return nil, errors.New("it is not an unencrypted PEM key; `ca token keygen` makes one")
 	}
@@ -181,9 +187,14 @@ func (k *Keyring) find(id string) *Key {
 
 // ExposedIn returns the ids of the keys whose secret stands in text.
 func (k *Keyring) ExposedIn(text secret.Text) []string {
+	// The secret may be wrapped or quoted as a token may, but a few characters could meet by chance.
+	const telling = 12
 	var ids []string
+	squeezed := squeeze(text.Reveal())
 	for _, key := range k.keys {
-		if !key.secret.IsZero() && strings.Contains(text.Reveal(), key.secret.Reveal()) {
+		core := squeeze(key.secret.Reveal())
+		if !key.secret.IsZero() && strings.Contains(text.Reveal(), key.secret.Reveal()) ||
+			len(core) >= telling && strings.Contains(squeezed, core) {
 			ids = append(ids, key.ID)
 		}
 	}

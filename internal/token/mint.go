@@ -43,7 +43,7 @@ func (k *Keyring) Mint(t *Token) (secret.Text, error) {
 		return secret.Text{}, err
 	case !t.Expires.After(t.Issued):
 		return secret.Text{}, errors.New("a token must last a second or more")
-	case t.Format == Gem && !t.FitsGem():
+	case t.Format == Gem && (!t.FitsGem() || t.Minter != nil):
 		return secret.Text{}, errors.New("the gem's format cannot say what this token does")
 	}
 	claims, err := t.claims()

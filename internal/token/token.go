@@ -121,6 +121,7 @@ func (p *Powers) Privilege(scope *limits.Scope) string {
 type Bounds struct {
 	Owner string
 	*limits.Scope
+	narrows bool
 }
 
 // Verified is a token whose signature, dates and privileges hold.
@@ -134,13 +135,16 @@ type Verified struct {
 func bind(t Token, key *Key, privileged bool, now time.Time) (*Verified, error) {
 	v := &Verified{Token: t}
 	if key.Scope != nil {
-		v.Bounds = append(v.Bounds, Bounds{"the scope of key " + key.ID, key.Scope})
+		v.Bounds = append(v.Bounds, Bounds{Owner: "the scope of key " + key.ID, Scope: key.Scope})
 	} else if what := t.Privilege(nil); what != "" && !privileged {
 		return nil, reason.New(reason.NotPrivileged, "the token grants %s, which key %s may not", what, key.ID)
 	}
-	// Whoever holds the key can write this claim, so it only ever narrows.
+	// Whoever holds the key can write this claim, so it opens nothing that the key could not.
 	if t.Minter != nil {
-		v.Bounds = append(v.Bounds, Bounds{"the scope of provisioner " + t.Minter.Name, &t.Minter.Scope})
+		v.Bounds = append(v.Bounds, Bounds{
+			Owner: fmt.Sprintf("the scope of provisioner %.253s", t.Minter.Name), Scope: &t.Minter.Scope,
+			narrows: key.Scope != nil || !privileged,
+		})
 	}
 	for _, b := range v.Bounds {
 		if what := t.Privilege(b.Scope); what != "" {
@@ -175,7 +179,9 @@ func (v *Verified) Admits(name string) error {
 func (v *Verified) Lists() []limits.Limits {
 	lists := []limits.Limits{v.Limits()}
 	for _, b := range v.Bounds {
-		lists = append(lists, b.Limits(b.Owner))
+		list := b.Limits(b.Owner)
+		list.Narrows = b.narrows
+		lists = append(lists, list)
 	}
 	return lists
 }

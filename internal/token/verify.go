@@ -11,6 +11,7 @@ import (
 	"github.com/autosignca/autosign-ca/internal/config"
 	"github.com/autosignca/autosign-ca/internal/duration"
 	"github.com/autosignca/autosign-ca/internal/reason"
+	"github.com/autosignca/autosign-ca/internal/secret"
 )
 
 // clockSkew is how far a minting host's clock may run ahead of ours.
@@ -40,10 +41,12 @@ func (k *Keyring) authenticate(c Candidate) (Token, envelope, *Key, error) {
 	}
 	parser := jwt.NewParser(jwt.WithValidMethods([]string{c.header.Algorithm}), jwt.WithStrictDecoding(), jwt.WithoutClaimsValidation())
 	for _, key := range keys {
-		tail := c.tail.Reveal()
-		text := c.signed.Reveal() + "." + tail[:min(len(tail), key.signatureLength())]
-		env = envelope{}
-		if _, err := parser.ParseWithClaims(text, &env, key.verifier); err != nil {
+		signedByKey := func(tail secret.Text) bool {
+			env = envelope{}
+			_, err := parser.ParseWithClaims(c.signed.Reveal()+"."+head(tail.Reveal(), key.signatureLength()), &env, key.verifier)
+			return err == nil
+		}
+		if !slices.ContainsFunc(c.tails, signedByKey) {
 			continue
 		}
 		t, err := c.decode(env)
