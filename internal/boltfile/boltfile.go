@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime/debug"
+	"syscall"
 	"time"
 
 	bolt "go.etcd.io/bbolt"
@@ -59,9 +60,10 @@ func Create(path string, format Format, mode fs.FileMode, fill func(*DB) error) 
 		return err
 	}
 	defer func() { _ = os.Remove(temporary) }()
-	_ = f.Close()
+	// Not by name again: the folder's owner could have put a link there by now.
+	created := func(string, int, fs.FileMode) (*os.File, error) { return f, nil }
 	db := &DB{path: temporary, format: format}
-	if db.db, err = bolt.Open(temporary, mode, &bolt.Options{NoSync: true, Timeout: time.Second}); err != nil {
+	if db.db, err = bolt.Open(temporary, mode, &bolt.Options{NoSync: true, Timeout: time.Second, OpenFile: created}); err != nil {
 		return fmt.Errorf("creating %s: %w", path, err)
 	}
 	err = db.Update(func(tx Tx) error {
@@ -115,8 +117,11 @@ func (db *DB) open(options *bolt.Options) error {
 		}
 		options.Timeout = time.Second
 		db.db, err = bolt.Open(db.path, 0o600, options)
-		if _, system := errors.AsType[*fs.PathError](err); err == nil || system {
+		if _, named := errors.AsType[*fs.PathError](err); err == nil || named {
 			return err
+		}
+		if _, system := errors.AsType[syscall.Errno](err); system { // such as no memory: no cause for a reset
+			return fmt.Errorf("opening %s: %w", db.path, err)
 		}
 		if errors.Is(err, bolterrors.ErrTimeout) {
 			return fmt.Errorf("another process has %s open", db.path)
@@ -168,6 +173,9 @@ func (db *DB) View(fn func(Tx) error) error {
 func (db *DB) Update(fn func(Tx) error) error {
 	return db.guard(func() error { return db.db.Update(func(tx *bolt.Tx) error { return fn(Tx{tx}) }) })
 }
+
+// Path names the file, which inside Create is the temporary one.
+func (db *DB) Path() string { return db.path }
 
 // Close releases the file.
 func (db *DB) Close() error { return db.db.Close() }

@@ -39,20 +39,28 @@ func Delete(tx Tx, bucket, key string) error { return tx.In(bucket).Delete([]byt
 func Get[T any](tx Tx, bucket, key string) (record T, found bool, err error) {
 	cursor := tx.In(bucket).Cursor()
 	k, v := cursor.Seek([]byte(key))
-	if string(k) == key {
+	if k != nil && string(k) == key {
 		record, err = Decode[T](k, v)
 		return record, err == nil, err
 	}
-	// "Absent" means "unspent", so make sure that neither neighbour is this key, damaged.
-	if k != nil {
-		if _, err = payload(k, v); err != nil {
-			return record, false, err
-		}
+	// "Absent" means "unspent", so make sure that the search ended in the right
+	// place, and that neither neighbour is this key, damaged.
+	if err := checkNeighbour(k, v, string(k) > key); err != nil {
+		return record, false, err
 	}
-	if k, v = cursor.Prev(); k != nil {
-		_, err = payload(k, v)
+	k, v = cursor.Prev()
+	return record, false, checkNeighbour(k, v, string(k) < key)
+}
+
+func checkNeighbour(key, value []byte, inOrder bool) error {
+	if key == nil {
+		return nil
 	}
-	return record, false, err
+	if !inOrder {
+		return damage("its keys are out of order")
+	}
+	_, err := payload(key, value)
+	return err
 }
 
 // After yields a bucket's keys and undecoded values that sort after key.

@@ -163,9 +163,9 @@ type Level slog.Level
 
 const levelFatal = Level(slog.LevelError + 4)
 
-// UnmarshalText reads a level in any letter case.
+// UnmarshalText reads a level in any letter case, or as a Ruby symbol.
 func (l *Level) UnmarshalText(text []byte) error {
-	name := strings.ToLower(strings.TrimSpace(string(text)))
+	name := strings.TrimPrefix(strings.ToLower(strings.TrimSpace(string(text))), ":")
 	for level := Level(slog.LevelDebug); level <= levelFatal; level += 4 {
 		if level.String() == name {
 			*l = level

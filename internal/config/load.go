@@ -113,7 +113,7 @@ var gemSettings = []string{
 // access. Only a file that the gem could have read gets by with a warning.
 func (c *Config) checkUnknown(d *yamlfile.Decoder) error {
 	slips := d.Unknown
-	var order []string
+	order := []string{}
 	for i, kind := range c.General.ValidationOrder {
 		if !slices.Contains(validatorKinds(), kind) {
 			slips = append(slips, &yamlfile.Error{

@@ -23,15 +23,20 @@ type Pending struct {
 func Begin(path string, mode fs.FileMode) (*Pending, error) {
 	prefix := "." + filepath.Base(path) + ".tmp-"
 	sweep(filepath.Dir(path), prefix)
-	f, err := CreateNew(filepath.Join(filepath.Dir(path), prefix+rand.Text()), os.O_RDWR, mode)
-	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-		return nil, &fs.PathError{Op: "write", Path: path, Err: pathErr.Err}
+	for {
+		f, err := CreateNew(filepath.Join(filepath.Dir(path), prefix+rand.Text()), os.O_RDWR, mode)
+		if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+			return nil, &fs.PathError{Op: "write", Path: path, Err: pathErr.Err}
+		}
+		if err != nil {
+			return nil, err
+		}
+		markInUse(f)
+		if _, err := os.Stat(f.Name()); !errors.Is(err, fs.ErrNotExist) {
+			return &Pending{File: f, path: path}, nil
+		}
+		_ = f.Close() // another writer's sweep came before the mark
 	}
-	if err != nil {
-		return nil, err
-	}
-	markInUse(f)
-	return &Pending{File: f, path: path}, nil
 }
 
 // sweep removes what killed writers left behind. A live writer holds a lock on its file.
@@ -134,7 +139,21 @@ func Adopt(path string) error {
 	return inheritOwner(filepath.Dir(path), func(uid, gid int) error { return os.Lchown(path, uid, gid) })
 }
 
-// MkdirAll creates a folder with this mode, and any missing parents with 0755.
+// OwnLike gives a file that root has just made, in a folder of root's own, the
+// owner of the first of the models that belongs to another account.
+func OwnLike(path string, models ...string) error {
+	if os.Geteuid() != 0 || !rootOwns(filepath.Dir(path)) {
+		return nil
+	}
+	for _, model := range models {
+		if _, err := os.Stat(model); err == nil && !rootOwns(model) {
+			return inheritOwner(model, func(uid, gid int) error { return os.Lchown(path, uid, gid) })
+		}
+	}
+	return nil
+}
+
+// MkdirAll creates a folder with this mode, and any missing parents with 0755, whatever the umask.
 func MkdirAll(path string, mode fs.FileMode) error {
 	path = filepath.Clean(path)
 	if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) || path == filepath.Dir(path) {
@@ -148,5 +167,5 @@ func MkdirAll(path string, mode fs.FileMode) error {
 	} else if err != nil {
 		return err
 	}
-	return errors.Join(Adopt(path), SyncDir(filepath.Dir(path)))
+	return errors.Join(os.Chmod(path, mode), Adopt(path), SyncDir(filepath.Dir(path)))
 }

@@ -28,6 +28,11 @@ func inheritOwner(dir string, chown func(uid, gid int) error) error {
 	return chown(int(stat.Uid), int(stat.Gid))
 }
 
-func markInUse(f *os.File) { _ = syscall.Flock(int(f.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) }
+func rootOwns(path string) bool {
+	var stat syscall.Stat_t
+	return syscall.Stat(path, &stat) == nil && stat.Uid == 0
+}
+
+func markInUse(f *os.File) { _ = syscall.Flock(int(f.Fd()), syscall.LOCK_EX) }
 
 func closeBeforeRename(*os.File) {}

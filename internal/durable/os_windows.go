@@ -7,6 +7,8 @@ func SyncDir(string) error { return nil }
 
 func inheritOwner(string, func(uid, gid int) error) error { return nil }
 
+func rootOwns(string) bool { return false }
+
 // An open file can be neither removed nor renamed here.
 func markInUse(*os.File)           {}
 func closeBeforeRename(f *os.File) { _ = f.Close() }

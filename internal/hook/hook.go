@@ -17,6 +17,7 @@ import (
 	"github.com/autosignca/autosign-ca/internal/logging"
 	"github.com/autosignca/autosign-ca/internal/policy"
 	"github.com/autosignca/autosign-ca/internal/reason"
+	"github.com/autosignca/autosign-ca/internal/token"
 	"github.com/autosignca/autosign-ca/internal/validator"
 )
 
@@ -28,84 +29,64 @@ func Run(ctx context.Context, args []string, stdin io.Reader, stderr io.Writer, 
 	// Puppet Server fails the request if its write to us breaks, so this comes first.
 	input, err := io.ReadAll(io.LimitReader(stdin, csr.MaxSize+1))
 	_, _ = io.CopyN(io.Discard, stdin, maxDrain)
-	if err == nil {
-		err = run(ctx, args, input, stderr, getenv)
+	if err == nil && len(args) != 1 {
+		err = errors.New("usage: autosign-validator NAME < csr.pem")
 	}
-	if err == nil {
-		return 0
+	if err != nil {
+		fmt.Fprintf(stderr, "failed to validate token\nautosign-validator: error: %v\n", err)
+		return 1
 	}
-	fmt.Fprintf(stderr, "failed to validate token\nautosign-validator: error: %v\n", err)
-	if refusal := reason.From(err); refusal != nil {
-		fmt.Fprintf(stderr, "autosign-validator: hint: %s\n", refusal.Hint)
+	if err := run(ctx, args[0], input, stderr, getenv); err != nil {
+		fmt.Fprintf(stderr, "failed to validate token\nautosign-validator: error: %v\nautosign-validator: hint: %s\n", err, hint(err, args[0]))
+		return 1
 	}
-	return 1
+	return 0
 }
 
-func run(ctx context.Context, args []string, input []byte, stderr io.Writer, getenv config.Getenv) error {
-	if len(args) != 1 {
-		return errors.New("usage: autosign-validator NAME < csr.pem")
+// Configuration loads the file at path, which is "" if the search found none.
+func Configuration(path string, getenv config.Getenv) (*config.Config, error) {
+	c, err := config.LoadAsGem(path, getenv)
+	if err == nil && c.Path == "" && c.JWT.Secret.IsZero() {
+		return nil, fmt.Errorf("there is no configuration at %s; run `autosign config setup` as root", strings.Join(config.SearchPath(getenv), ", "))
 	}
-	name := args[0]
-	c, err := config.LoadAsGem(config.Find(getenv), getenv)
+	return c, err
+}
+
+func run(ctx context.Context, name string, input []byte, stderr io.Writer, getenv config.Getenv) error {
+	c, err := Configuration(config.Find(getenv), getenv)
 	if err != nil {
 		return err
-	}
-	if c.Path == "" && c.JWT.Secret.IsZero() {
-		return fmt.Errorf("there is no configuration at %s; run `autosign config setup` as root", strings.Join(config.SearchPath(getenv), ", "))
 	}
 	log, closeLog := logging.Open(c, stderr)
 	defer closeLog()
 
-	d, err := approve(ctx, c, log, name, input)
-	for _, warning := range Warnings(d, err == nil) {
-		log.Warn(warning, "name", name)
-		if c.General.LogFile != "" || !log.Enabled(ctx, slog.LevelWarn) {
-			fmt.Fprintf(stderr, "autosign-validator: warning: %s\n", warning)
+	d, warnings, err := judge(ctx, c, log, name, input)
+	for _, warning := range warnings {
+		// Puppet Server logs standard error, so these are seen at every level.
+		fmt.Fprintf(stderr, "autosign-validator: warning: %s\n", warning)
+		if c.General.LogFile != "" {
+			log.Warn(warning, "name", name)
 		}
-	}
-	if refusal := reason.From(err); refusal != nil {
-		err = NextStep(refusal, name)
 	}
 	if err == nil {
 		log.Info("token validated successfully", "name", name, "rule", d.Rule, "token", d.TokenID())
 	} else if c.General.LogFile != "" { // standard error gets the plain words
-		log.Error("unable to validate token", "name", fmt.Sprintf("%.260s", name), "reason", reason.CodeOf(err), "error", err)
+		log.Error("unable to validate token", "name", fmt.Sprintf("%.260s", name), "reason", reason.CodeOf(err), "error", err, "hint", hint(err, name))
 	}
 	return err
 }
 
-// approve returns nil only once the request is granted and its spends are durable.
-func approve(ctx context.Context, c *config.Config, log *slog.Logger, name string, input []byte) (*policy.Decision, error) {
+func judge(ctx context.Context, c *config.Config, log *slog.Logger, name string, input []byte) (*policy.Decision, []string, error) {
 	req, err := csr.Parse(name, input)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	h, err := New(c, log)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	if len(h.Policy.Keys.Keys()) > 0 && !req.Password.IsZero() {
-		if err := h.Journal.Refresh(ctx); err != nil {
-			return nil, err
-		}
-	}
-	for {
-		now := time.Now()
-		d, err := h.Decide(ctx, req, now, false)
-		if err != nil {
-			return d, err
-		}
-		if d.Refusal != nil {
-			return d, d.Refusal
-		}
-		if len(d.Grant.Spends()) == 0 {
-			return d, nil
-		}
-		// A refusal here means that another process won the token, which Decide will now see.
-		if err := h.Journal.Spend(ctx, use(req, now), d.Grant.Spends()...); reason.From(err) == nil {
-			return d, err
-		}
-	}
+	d, err := h.approve(ctx, req)
+	return d, h.Warnings(ctx, req, err == nil), err
 }
 
 // A Hook is a policy with the journal that counts its tokens.
@@ -125,11 +106,37 @@ func New(c *config.Config, log *slog.Logger) (*Hook, error) {
 	return h, nil
 }
 
-// Decide is the hook's whole path but for the spend. A dry run runs no policy program.
-func (h *Hook) Decide(ctx context.Context, req *csr.Request, now time.Time, dryRun bool) (*policy.Decision, error) {
-	unspent := func(ctx context.Context, spends ...journal.Spend) error {
-		return h.Journal.Check(ctx, use(req, now), spends...)
+// approve returns nil only once the request is granted and its spends are durable.
+func (h *Hook) approve(ctx context.Context, req *csr.Request) (d *policy.Decision, err error) {
+	// A refused spend means that another process won the token, and the next round
+	// sees that. So each round rules out one token, and a password holds only so many.
+	for range token.MaxCandidates + 1 {
+		now := time.Now()
+		if d, err = h.decide(ctx, req, now, h.Journal.Prepare, false); err != nil {
+			return d, err
+		}
+		if d.Refusal != nil {
+			return d, d.Refusal
+		}
+		if len(d.Grant.Spends()) == 0 {
+			return d, nil
+		}
+		if err = h.Journal.Spend(ctx, use(req, now), d.Grant.Spends()...); reason.From(err) == nil {
+			return d, err
+		}
 	}
+	return d, err
+}
+
+// Decide is the hook's whole path but for the spend, and writes nothing. A dry run runs no policy program.
+func (h *Hook) Decide(ctx context.Context, req *csr.Request, now time.Time, dryRun bool) (*policy.Decision, error) {
+	return h.decide(ctx, req, now, h.Journal.Check, dryRun)
+}
+
+type journalCheck func(context.Context, journal.Use, ...journal.Spend) error
+
+func (h *Hook) decide(ctx context.Context, req *csr.Request, now time.Time, check journalCheck, dryRun bool) (*policy.Decision, error) {
+	unspent := func(ctx context.Context, spends ...journal.Spend) error { return check(ctx, use(req, now), spends...) }
 	return h.Policy.Decide(ctx, policy.Input{
 		Request: validator.Request{Request: req, Now: now, Unspent: unspent}, Hook: true, DryRun: dryRun,
 	})

@@ -3,22 +3,17 @@ package journal
 import (
 	"context"
 	"errors"
-	"fmt"
-	"io/fs"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/autosignca/autosign-ca/internal/boltfile"
-	"github.com/autosignca/autosign-ca/internal/durable"
 )
 
 const (
 	wayBack   = "run `autosign journal reset`, which starts afresh and refuses every token minted so far"
 	lockWait  = time.Minute
-	pruneStep = 32
+	pruneStep = 8
 )
 
 var fileFormat = boltfile.Format{Kind: "hook journal", Version: 1, Buckets: []string{EntryBucket, ExpiryBucket}, WayBack: wayBack}
@@ -94,17 +89,19 @@ func (f File) Merge(ctx context.Context, entries []Entry, marks Marks) error {
 	return f.update(ctx, func(l Ledger) error { return l.Merge(entries, marks) })
 }
 
-// Refresh takes in the gem's file if it has changed, so that later calls need not read it.
-func (f File) Refresh(ctx context.Context) error {
-	if info, err := os.Stat(f.GemPath); err != nil || info.Size() == 0 {
-		return nil // Check and Spend report a file that cannot be read
-	}
+// Prepare is Check for a caller that will go on to Spend. It creates our file
+// and takes in the gem's if need be, so that only one process parses that.
+func (f File) Prepare(ctx context.Context, use Use, spends ...Spend) error {
 	return f.locked(ctx, func() error {
-		db, err := f.openCurrent()
+		db, err := f.openCurrent(true)
 		if err != nil {
 			return err
 		}
-		return db.Close()
+		defer db.Close()
+		return db.View(func(tx boltfile.Tx) error {
+			_, err := f.check(Ledger{tx}, use, spends)
+			return err
+		})
 	})
 }
 
@@ -166,106 +163,4 @@ func (f File) Reset(ctx context.Context) (cutoff time.Time, err error) {
 		return f.create(Marks{NotBefore: cutoff, TakenIn: seen})
 	})
 	return cutoff, err
-}
-
-// read calls fn with the ledger, if there is one yet, and the gem's entries if it lacks them.
-func (f File) read(ctx context.Context, fn func(l *Ledger, gem []Entry) error) error {
-	if _, err := os.Stat(f.Path); errors.Is(err, fs.ErrNotExist) {
-		gem, err := readGem(f.GemPath)
-		if err != nil {
-			return err
-		}
-		return fn(nil, gem)
-	}
-	return f.locked(ctx, func() error {
-		db, err := boltfile.Open(f.Path, fileFormat, true)
-		if err != nil {
-			return err
-		}
-		defer db.Close()
-		return db.View(func(tx boltfile.Tx) error {
-			gem, _, err := f.gemNews(Ledger{tx})
-			if err != nil {
-				return err
-			}
-			return fn(&Ledger{tx}, gem)
-		})
-	})
-}
-
-// gemNews reads the gem's file if it has changed since l took it in.
-func (f File) gemNews(l Ledger) ([]Entry, Marks, error) {
-	marks, err := l.Marks()
-	if err != nil {
-		return nil, Marks{}, err
-	}
-	// Taken before the read, so that a write in between is noticed next time.
-	seen, err := fingerprint(f.GemPath)
-	if err != nil || seen == marks.TakenIn {
-		return nil, Marks{}, err
-	}
-	entries, err := readGem(f.GemPath)
-	return entries, Marks{TakenIn: seen}, err
-}
-
-func (f File) update(ctx context.Context, fn func(Ledger) error) error {
-	return f.locked(ctx, func() error {
-		db, err := f.openCurrent()
-		if err != nil {
-			return err
-		}
-		defer db.Close()
-		return db.Update(func(tx boltfile.Tx) error { return fn(Ledger{tx}) })
-	})
-}
-
-// openCurrent opens our file for writing, created if need be and up to date with the gem's.
-func (f File) openCurrent() (*boltfile.DB, error) {
-	if _, err := os.Stat(f.Path); errors.Is(err, fs.ErrNotExist) {
-		if err := f.create(Marks{TakenIn: "none"}); err != nil {
-			return nil, err
-		}
-	}
-	db, err := boltfile.Open(f.Path, fileFormat, false)
-	if err != nil {
-		return nil, err
-	}
-	var gem []Entry
-	var marks Marks
-	err = db.View(func(tx boltfile.Tx) (err error) {
-		gem, marks, err = f.gemNews(Ledger{tx})
-		return err
-	})
-	if err == nil && marks != (Marks{}) {
-		err = db.Update(func(tx boltfile.Tx) error { return Ledger{tx}.Merge(gem, marks) })
-	}
-	if err != nil {
-		return nil, errors.Join(err, db.Close())
-	}
-	return db, nil
-}
-
-func (f File) create(marks Marks) error {
-	// Where the service writes the folder as one of a group, it must write the file that way too.
-	mode := fs.FileMode(0o640)
-	if info, err := os.Stat(filepath.Dir(f.Path)); err == nil && info.Mode().Perm()&0o022 == 0o020 {
-		mode = 0o660
-	}
-	return boltfile.Create(f.Path, fileFormat, mode, func(db *boltfile.DB) error {
-		return db.Update(func(tx boltfile.Tx) error { return Ledger{tx}.Merge(nil, marks) })
-	})
-}
-
-func (f File) locked(ctx context.Context, fn func() error) error {
-	ctx, cancel := context.WithTimeout(ctx, lockWait)
-	defer cancel()
-	unlock, err := durable.Lock(ctx, f.Path+".lock")
-	if err == nil {
-		defer unlock()
-		err = fn()
-	}
-	if errors.Is(err, fs.ErrPermission) || errors.Is(err, fs.ErrNotExist) {
-		return fmt.Errorf("the journal cannot be used: %w; its folder must exist and belong to the account that runs the hook (see `autosign doctor`)", err)
-	}
-	return err
 }

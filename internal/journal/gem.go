@@ -11,6 +11,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/autosignca/autosign-ca/internal/boltfile"
 	"github.com/autosignca/autosign-ca/internal/yamlfile"
 )
 
@@ -27,7 +28,7 @@ func readGem(path string) ([]Entry, error) {
 	}
 	entries, err := ParseGem(data)
 	if err != nil {
-		return nil, fmt.Errorf("the gem's journal %s is damaged (%w); mend it, or %s", path, err, wayBack)
+		return nil, fmt.Errorf("the gem's journal %s is %w (%w); mend it, or %s", path, boltfile.ErrDamaged, err, wayBack)
 	}
 	return entries, nil
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync/atomic"
 
+	"github.com/autosignca/autosign-ca/internal/names"
 	"github.com/autosignca/autosign-ca/internal/reason"
 	"github.com/autosignca/autosign-ca/internal/yamlfile"
 )
@@ -26,6 +27,7 @@ type nameList struct {
 	source         fs.FileInfo
 	all            bool
 	exact, domains map[string]bool
+	idle           []int
 }
 
 // Validate approves a name that the file lists.
@@ -57,21 +59,41 @@ func (a *Allowlist) load() (*nameList, error) {
 		return nil, err
 	}
 	list := &nameList{source: info, exact: map[string]bool{}, domains: map[string]bool{}}
-	for line := range strings.Lines(strings.TrimPrefix(string(data), "\ufeff")) {
-		switch line = strings.TrimRight(line, "\r\n"); {
-		case strings.ContainsAny(line, "# "):
-		case line == "*":
-			list.all = true
-		case strings.HasPrefix(line, "*"):
-			// Puppet drops the whole first label, and ignores case here alone.
-			_, domain, _ := strings.Cut(strings.ToLower(line), ".")
-			list.domains[domain] = true
-		default:
-			list.exact[line] = true
+	text := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(strings.TrimPrefix(string(data), "\ufeff"))
+	for i, line := range strings.Split(text, "\n") {
+		if trimmed := strings.TrimSpace(line); trimmed != "" && trimmed[0] != '#' && !list.add(line) {
+			list.idle = append(list.idle, i+1)
 		}
 	}
 	a.cached.Store(list)
 	return list, nil
+}
+
+// add takes in one line, and reports whether any name can match it.
+func (l *nameList) add(line string) bool {
+	switch {
+	case strings.ContainsAny(line, "# "):
+		return false
+	case line == "*":
+		l.all = true
+		return true
+	case strings.HasPrefix(line, "*"):
+		// Puppet drops the whole first label, and ignores case here alone.
+		_, domain, _ := strings.Cut(strings.ToLower(line), ".")
+		l.domains[domain] = true
+		return names.Check("x."+domain) == nil && domain != ""
+	}
+	l.exact[line] = true
+	return names.Check(line) == nil
+}
+
+// IdleLines returns the numbers of the lines, other than comments, that no name can match.
+func (a *Allowlist) IdleLines() ([]int, error) {
+	list, err := a.load()
+	if err != nil {
+		return nil, err
+	}
+	return list.idle, nil
 }
 
 // has follows Puppet, where *.example.com covers every depth and example.com itself.

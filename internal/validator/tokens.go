@@ -71,5 +71,8 @@ func closeness(r *reason.Refusal) int {
 	if i := slices.Index(stages, r.Code); i >= 0 {
 		return i
 	}
+	if r.Code == reason.PatternFailed {
+		return len(stages) + 1 // the policy must hear of it, since that token's limits are unseen
+	}
 	return len(stages)
 }

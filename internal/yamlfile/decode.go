@@ -146,7 +146,7 @@ func fillScalar(n *yaml.Node, v reflect.Value) error {
 			return errors.New("want true or false")
 		}
 		v.SetBool(i < 3)
-	case reflect.Int:
+	case reflect.Int, reflect.Int64:
 		number, err := strconv.ParseUint(strings.TrimSpace(text), 10, 31)
 		if err != nil {
 			return errors.New("want a whole number, in digits only")
@@ -200,7 +200,7 @@ func (d *Decoder) fillStruct(n *yaml.Node, v reflect.Value, path string) error {
 	return d.eachPair(n, path, map[string]bool{}, func(key, value *yaml.Node) error {
 		index, known := fields[key.Value]
 		if !known {
-			d.Unknown = append(d.Unknown, &Error{Line: key.Line, Path: path, Err: unknownKey(key.Value, fields)})
+			d.Unknown = append(d.Unknown, &Error{Line: key.Line, Path: path, Err: unknownKey(key.Value, value, fields)})
 			return nil
 		}
 		d.Lines[join(path, key.Value)] = key.Line
@@ -242,13 +242,14 @@ func (d *Decoder) eachPair(n *yaml.Node, path string, done map[string]bool, visi
 	return nil
 }
 
-// unknownKey quotes a key only if it is plainly a misspelling: "{secret:abc}" makes a key of a secret.
-func unknownKey(key string, fields map[string][]int) error {
+// unknownKey quotes a key only if it is plainly a misspelling: "{secret:abc}" and
+// "{secret: ab,cd}" make a key, with no value, of a secret.
+func unknownKey(key string, value *yaml.Node, fields map[string][]int) error {
 	distance := func(known string) int {
 		return levenshtein.ComputeDistance(strings.ToLower(key[:min(len(key), 64)]), known)
 	}
 	nearest := slices.MinFunc(slices.Sorted(maps.Keys(fields)), func(a, b string) int { return distance(a) - distance(b) })
-	if distance(nearest) <= 3 && !strings.ContainsAny(key, ":= ") {
+	if distance(nearest) <= 3 && !IsNull(value) && !strings.ContainsAny(key, ":= ") {
 		return fmt.Errorf("unknown key %q; did you mean %q?", key, nearest)
 	}
 	return fmt.Errorf("unknown key; the nearest known one is %q", nearest)

@@ -1,0 +1,142 @@
+package journal
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/autosignca/autosign-ca/internal/boltfile"
+	"github.com/autosignca/autosign-ca/internal/durable"
+)
+
+// read calls fn with the ledger, if there is one yet, and the gem's entries if it lacks them.
+func (f File) read(ctx context.Context, fn func(l *Ledger, gem []Entry) error) error {
+	if _, err := os.Stat(f.Path); errors.Is(err, fs.ErrNotExist) {
+		gem, err := readGem(f.GemPath)
+		if err != nil {
+			return err
+		}
+		return fn(nil, gem)
+	}
+	return f.locked(ctx, func() error {
+		db, err := boltfile.Open(f.Path, fileFormat, true)
+		if err != nil {
+			return err
+		}
+		defer db.Close()
+		return db.View(func(tx boltfile.Tx) error {
+			gem, _, err := f.gemNews(Ledger{tx})
+			if err != nil {
+				return err
+			}
+			return fn(&Ledger{tx}, gem)
+		})
+	})
+}
+
+// gemNews reads the gem's file if it has changed since l took it in.
+func (f File) gemNews(l Ledger) ([]Entry, Marks, error) {
+	marks, err := l.Marks()
+	if err != nil {
+		return nil, Marks{}, err
+	}
+	// Taken before the read, so that a write in between is noticed next time.
+	seen, err := fingerprint(f.GemPath)
+	if err != nil || seen == marks.TakenIn {
+		return nil, Marks{}, err
+	}
+	entries, err := readGem(f.GemPath)
+	return entries, Marks{TakenIn: seen}, err
+}
+
+func (f File) update(ctx context.Context, fn func(Ledger) error) error {
+	return f.locked(ctx, func() error {
+		db, err := f.openCurrent(false)
+		if err != nil {
+			return err
+		}
+		defer db.Close()
+		return db.Update(func(tx boltfile.Tx) error { return fn(Ledger{tx}) })
+	})
+}
+
+// openCurrent opens our file, created if need be and up to date with the gem's.
+func (f File) openCurrent(readOnly bool) (*boltfile.DB, error) {
+	if _, err := os.Stat(f.Path); errors.Is(err, fs.ErrNotExist) {
+		if err := f.create(Marks{TakenIn: "none"}); err != nil {
+			return nil, err
+		}
+	}
+	db, err := boltfile.Open(f.Path, fileFormat, readOnly)
+	if err != nil {
+		return nil, err
+	}
+	var gem []Entry
+	var marks Marks
+	err = db.View(func(tx boltfile.Tx) (err error) {
+		gem, marks, err = f.gemNews(Ledger{tx})
+		return err
+	})
+	if err == nil && marks == (Marks{}) {
+		return db, nil
+	}
+	if err := errors.Join(err, db.Close()); err != nil {
+		return nil, err
+	}
+	return f.takeIn(gem, marks)
+}
+
+// takeIn opens our file and adds the gem's entries to it. The gem never prunes,
+// so most of them are long expired, and the marks stand for those.
+func (f File) takeIn(gem []Entry, marks Marks) (*boltfile.DB, error) {
+	now := time.Now()
+	gem = slices.DeleteFunc(gem, func(e Entry) bool {
+		due := e.PruneAfter().Before(now)
+		if due {
+			marks = marks.Forget(e)
+		}
+		return due
+	})
+	db, err := boltfile.Open(f.Path, fileFormat, false)
+	if err != nil {
+		return nil, err
+	}
+	if err := db.Update(func(tx boltfile.Tx) error { return Ledger{tx}.Merge(gem, marks) }); err != nil {
+		return nil, errors.Join(err, db.Close())
+	}
+	return db, nil
+}
+
+func (f File) create(marks Marks) error {
+	// Where the service writes the folder as one of a group, it must write the file that way too.
+	mode := fs.FileMode(0o640)
+	if info, err := os.Stat(filepath.Dir(f.Path)); err == nil && info.Mode().Perm()&0o022 == 0o020 {
+		mode = 0o660
+	}
+	return boltfile.Create(f.Path, fileFormat, mode, func(db *boltfile.DB) error {
+		// In a folder of root's own, only the older journals tell whose this one is.
+		if err := durable.OwnLike(db.Path(), f.Path, f.GemPath); err != nil {
+			return err
+		}
+		return db.Update(func(tx boltfile.Tx) error { return Ledger{tx}.Merge(nil, marks) })
+	})
+}
+
+func (f File) locked(ctx context.Context, fn func() error) error {
+	ctx, cancel := context.WithTimeout(ctx, lockWait)
+	defer cancel()
+	unlock, err := durable.Lock(ctx, f.Path+".lock")
+	if err == nil {
+		defer unlock()
+		err = fn()
+	}
+	if errors.Is(err, fs.ErrPermission) || errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("the journal cannot be used: %w; its folder must exist and belong to the account that runs the hook (see `autosign doctor`)", err)
+	}
+	return err
+}
