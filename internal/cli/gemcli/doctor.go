@@ -1,0 +1,198 @@
+package gemcli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"os"
+	"os/exec"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/autosignca/autosign-ca/internal/boltfile"
+	"github.com/autosignca/autosign-ca/internal/cli/ui"
+	"github.com/autosignca/autosign-ca/internal/config"
+	"github.com/autosignca/autosign-ca/internal/finding"
+	"github.com/autosignca/autosign-ca/internal/hook"
+	"github.com/autosignca/autosign-ca/internal/journal"
+	"github.com/autosignca/autosign-ca/internal/token"
+	"github.com/autosignca/autosign-ca/internal/validator"
+)
+
+// minSecret lies below the 28 characters that the gem's own set-up writes.
+const minSecret = 20
+
+// A doctor checks the hook's set-up, with the rights of the account that runs it.
+type doctor struct {
+	*app
+	service  *account
+	findings finding.List
+}
+
+func (a *app) doctor() *cobra.Command {
+	var userName, puppetConf string
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:   "doctor",
+		Short: "Check the hook's set-up, as Puppet Server's account meets it",
+		Long: `Check the hook's set-up, as Puppet Server's account meets it: the configuration,
+the secret, the journal, the log and puppet.conf. Each finding comes with its
+mend. It exits 1 if one is an error. Only root can check for another account.`,
+		Example: "  sudo autosign doctor\n  sudo autosign doctor --user pe-puppet --json",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) (err error) {
+			d := &doctor{app: a}
+			if d.service, err = serviceAccount(userName); err != nil {
+				return err
+			}
+			callers := a.find(a.Getenv)
+			err = d.service.act(func() {
+				d.findings.OK("account", "checking as the account %s", d.user())
+				if c := d.checkFiles(d.checkSearch(callers), d.getenv); c != nil {
+					d.checkHook(c)
+					d.checkJournal(cmd.Context(), journal.At(c.JWT.JournalFile))
+				}
+				d.checkPuppetConf(puppetConf)
+			})
+			if err != nil {
+				return err
+			}
+			return a.Findings(d.findings, asJSON)
+		},
+	}
+	cmd.Flags().StringVar(&userName, "user", "", "the `ACCOUNT` that runs Puppet Server (default as root pe-puppet or puppet)")
+	cmd.Flags().StringVar(&puppetConf, "puppet-conf", "", "Puppet Server's puppet.conf `FILE` (default: where packages put it)")
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	return cmd
+}
+
+func (d *doctor) user() string {
+	name, _ := d.service.names()
+	return name
+}
+
+func (d *doctor) getenv(name string) string {
+	if name == "HOME" && d.service != nil {
+		return d.service.home
+	}
+	return d.Getenv(name)
+}
+
+// checkSearch returns the configuration that wins for the account. callers is the one that wins for the caller.
+func (d *doctor) checkSearch(callers string) string {
+	winner := d.find(d.getenv)
+	if callers != "" && winner != callers {
+		d.findings.Fail("config", "mv "+quote(callers)+" /etc/autosign.conf",
+			"you mint with %s, which %s does not find", callers, d.user())
+	} else if winner == "" {
+		d.findings.Fail("config", "autosign config setup", "there is no configuration at %s", strings.Join(config.SearchPath(d.getenv), ", "))
+	}
+	if d.configPath != "" || d.Getenv("AUTOSIGN_CONFIG") != "" {
+		return winner
+	}
+	for _, path := range config.SearchPath(d.getenv) {
+		if _, err := os.Stat(path); err == nil && winner != "" && path != winner {
+			d.findings.Warn("config", "mv "+quote(path)+" "+quote(path+".unused"), "%s is not read, since %s comes first", path, winner)
+		}
+	}
+	return winner
+}
+
+func (d *doctor) checkHook(c *config.Config) {
+	h, err := hook.New(c, slog.New(slog.DiscardHandler))
+	if err != nil {
+		d.findings.Fail("validators", "edit "+quote(c.Path), "%v", err)
+		return
+	}
+	for _, key := range h.Policy.Keys.Keys() {
+		d.checkSecret(c, key)
+	}
+	var kinds []string
+	for _, kind := range h.Policy.Validators() {
+		kinds = append(kinds, kind.Name)
+		switch v := kind.Validator.(type) {
+		case *validator.Programs:
+			d.checkPrograms(c, v)
+		case *validator.Allowlist:
+			d.checkAllowlist(v)
+		}
+	}
+	if len(kinds) == 0 {
+		d.findings.Fail("validators", "set jwt_token.secret in "+quote(c.Path)+", and keep jwt_token in general.validation_order",
+			"no validator is set up, so nothing is signed")
+	} else {
+		d.findings.OK("validators", "the validators are %s", strings.Join(kinds, ", "))
+	}
+	for _, rule := range h.Policy.Rules() {
+		if rule.Action != config.Deny && (rule.From != nil || rule.TTL != 0) {
+			d.findings.Warn("policy", "remove `from` and `ttl` from that rule in "+quote(c.Path),
+				"the hook cannot enforce `from` or `ttl`, so it refuses every name of rule %s", rule.Name)
+		}
+	}
+}
+
+func (d *doctor) checkSecret(c *config.Config, key *token.Key) {
+	text, distinct := key.Secret().Reveal(), map[rune]bool{}
+	for _, r := range text {
+		distinct[r] = true
+	}
+	switch {
+	case text == "":
+	case len(text) < minSecret || len(distinct) < 10:
+		d.findings.Warn("secret", "put the output of `openssl rand -base64 48` in its place in "+quote(c.Path),
+			"the secret of key %s is weak: whoever has seen one token can search for it offline", key.ID)
+	default:
+		d.findings.OK("secret", "the secret of key %s is long enough", key.ID)
+	}
+}
+
+func (d *doctor) checkPrograms(c *config.Config, programs *validator.Programs) {
+	for _, command := range programs.Commands {
+		if path, err := exec.LookPath(command[0]); err == nil {
+			d.findings.OK("multiplexer", "%s can run the policy program %s", d.user(), path)
+		} else {
+			d.failAccess("multiplexer", "the policy program", command[0], execute, "correct multiplexer.external_policy_executable in "+quote(c.Path))
+		}
+	}
+}
+
+func (d *doctor) checkAllowlist(list *validator.Allowlist) {
+	idle, err := list.IdleLines()
+	switch {
+	case may(list.Path, read) != nil:
+		d.failAccess("allowlist", "the allowlist", list.Path, read, "touch "+quote(list.Path))
+	case err != nil:
+		d.findings.Fail("allowlist", "edit "+quote(list.Path), "%v", err)
+	case len(idle) > 0:
+		d.findings.Warn("allowlist", "in "+quote(list.Path)+", write one lower-case name or *.domain a line, with no space or comment beside it",
+			"line %d of the allowlist matches no name (%d such in all)", idle[0], len(idle))
+	}
+}
+
+// checkJournal reads both files through, unless checkFiles found them out of reach.
+func (d *doctor) checkJournal(ctx context.Context, file journal.File) {
+	for _, f := range d.findings {
+		if f.Check == "journal" && f.Level == finding.Error {
+			return
+		}
+	}
+	count := 0
+	_, err := file.Entries(ctx, func(journal.Entry) error { count++; return nil })
+	ours, missing := os.Stat(file.Path)
+	if missing == nil {
+		err = cmp.Or(err, file.Verify(ctx))
+	}
+	switch gems, noGem := os.Stat(file.GemPath); {
+	case errors.Is(err, boltfile.ErrDamaged):
+		d.findings.Fail("journal", "autosign journal reset", "%v", err)
+	case err != nil:
+		d.findings.Fail("journal", "check jwt_token.journalfile", "%v", err)
+	case missing == nil && noGem == nil && gems.Size() > 0 && gems.ModTime().After(ours.ModTime()):
+		d.findings.Warn("journal", "gem uninstall autosign",
+			"%s changed after the hook last wrote: if the gem still signs, it accepts tokens that the hook has spent", file.GemPath)
+	default:
+		d.findings.OK("journal", "the journal is whole, and holds %s", ui.Count(count, "token"))
+	}
+}

@@ -1,0 +1,161 @@
+package gemcli
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/autosignca/autosign-ca/internal/config"
+	"github.com/autosignca/autosign-ca/internal/journal"
+)
+
+// A right is a kind of access, numbered as in a file's mode.
+type right uint32
+
+const (
+	execute right = 1 << iota
+	write
+	read
+)
+
+// checkFiles checks the account's access to the configuration at path and to
+// the files that it names. It returns nil if the hook could not start.
+func (d *doctor) checkFiles(path string, getenv config.Getenv) *config.Config {
+	if path == "" {
+		return nil
+	}
+	if may(path, read) != nil {
+		d.failAccess("config", "the configuration", path, read, "autosign --config "+quote(path)+" config setup")
+		return nil
+	}
+	c, err := config.LoadAsGem(path, getenv)
+	if err != nil {
+		d.findings.Fail("config", "edit "+quote(path), "%v", err)
+		return nil
+	}
+	d.findings.OK("config", "the configuration is %s", c.Path)
+	for _, warning := range c.Warnings {
+		d.findings.Warn("config", "edit "+quote(c.Path), "%s", warning)
+	}
+	usable := d.checkSecretFiles(c)
+	d.checkJournalAccess(journal.At(c.JWT.JournalFile))
+	d.checkLog(c.General.LogFile)
+	if !usable {
+		return nil
+	}
+	return c
+}
+
+func (d *doctor) checkSecretFiles(c *config.Config) (readable bool) {
+	inline := !c.JWT.Secret.IsZero() || len(c.PasswordList.Passwords) > 0
+	files := []string{c.JWT.SecretFile}
+	for _, key := range c.JWT.Keys {
+		inline, files = inline || !key.Secret.IsZero(), append(files, key.SecretFile, key.PrivateKeyFile)
+	}
+	d.checkPrivate(c.Path, inline)
+	readable = true
+	for _, file := range files {
+		if file == "" {
+			continue
+		}
+		if may(file, read) != nil {
+			_, group := d.service.names()
+			d.failAccess("secret", "the key file", file, read,
+				fmt.Sprintf("openssl rand -base64 48 | install -m 0640 -g %s /dev/stdin %s", quote(group), quote(file)))
+			readable = false
+		}
+		d.checkPrivate(file, true)
+	}
+	return readable
+}
+
+func (d *doctor) checkPrivate(path string, holdsSecret bool) {
+	switch info, err := os.Stat(path); {
+	case err != nil:
+	case openToAll(info, write):
+		d.findings.Fail("secret", d.shareFix(path), "every account on this host can change %s, and so have certificates signed", path)
+	case holdsSecret && openToAll(info, read):
+		d.findings.Fail("secret", d.shareFix(path), "every account on this host can read the secret in %s: close it, then rotate the secret", path)
+	}
+}
+
+func (d *doctor) checkJournalAccess(file journal.File) {
+	name, group := d.service.names()
+	dir, before := filepath.Dir(file.Path), len(d.findings)
+	if may(file.Path, 0) != nil && may(dir, write|execute) != nil {
+		d.failAccess("journal", "the journal's folder", dir, write|execute,
+			fmt.Sprintf("install -d -m 0750 -o %s -g %s %s", quote(name), quote(group), quote(dir)))
+		return
+	}
+	for _, need := range []struct {
+		what, path string
+		rights     right
+	}{{"the journal", file.Path, read | write}, {"the journal's lock", file.Path + ".lock", read}, {"the gem's journal", file.GemPath, read}} {
+		if err := may(need.path, need.rights); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			d.failAccess("journal", need.what, need.path, need.rights, "")
+		}
+	}
+	if len(d.findings) == before {
+		d.findings.OK("journal", "%s can write the journal %s", name, file.Path)
+	}
+}
+
+func (d *doctor) checkLog(path string) {
+	name, group := d.service.names()
+	switch err := may(path, write); {
+	case path == "":
+		d.findings.OK("log", "the hook logs to standard error, and so to Puppet Server's log")
+	case err == nil, errors.Is(err, fs.ErrNotExist) && may(filepath.Dir(path), write|execute) == nil:
+		d.findings.OK("log", "%s can write the log %s", name, path)
+	default:
+		problem, fix := d.access(path, write, fmt.Sprintf("install -D -m 0640 -o %s -g %s /dev/null %s", quote(name), quote(group), quote(path)))
+		d.findings.Warn("log", fix, "the log %s %s, so the hook logs to standard error", path, problem)
+	}
+}
+
+// failAccess reports why the account lacks rights to path. create is the mend if it is missing.
+func (d *doctor) failAccess(check, what, path string, rights right, create string) {
+	problem, fix := d.access(path, rights, create)
+	d.findings.Fail(check, fix, "%s %s %s", what, path, problem)
+}
+
+func (d *doctor) access(path string, rights right, create string) (problem, fix string) {
+	name, group := d.service.names()
+	closed := ""
+	for dir := path; dir != filepath.Dir(dir); {
+		if dir = filepath.Dir(dir); errors.Is(may(dir, execute), fs.ErrPermission) {
+			closed = dir
+		}
+	}
+	switch {
+	case closed != "":
+		return fmt.Sprintf("is behind %s, which %s cannot enter", closed, name), "chmod o+x " + quote(closed)
+	case may(path, 0) != nil:
+		return "does not exist", create
+	case rights&write != 0 && rights&execute != 0 && !strings.Contains(filepath.Base(path), "autosign"):
+		// It may be a folder such as /etc, which must keep its owner.
+		return "cannot be written by " + name, "move the journal into a folder that belongs to " + name + ", and set jwt_token.journalfile to it"
+	case rights&write != 0:
+		return "cannot be written by " + name, fmt.Sprintf("chown %s %s && chmod u+rwX %[2]s", quote(name+":"+group), quote(path))
+	case rights&execute != 0:
+		return "cannot be run by " + name, "chmod 0755 " + quote(path)
+	}
+	return "cannot be read by " + name, d.shareFix(path)
+}
+
+// shareFix is the command that lets the account read path, and no stranger.
+func (d *doctor) shareFix(path string) string {
+	_, group := d.service.names()
+	return fmt.Sprintf("chgrp %s %s && chmod 0640 %[2]s", quote(group), quote(path))
+}
+
+// quote makes text one word of a shell command.
+func quote(text string) string {
+	if strings.Trim(text, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789/._:-") == "" {
+		return text
+	}
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+}

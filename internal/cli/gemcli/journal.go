@@ -1,0 +1,192 @@
+package gemcli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/google/uuid"
+	"github.com/spf13/cobra"
+
+	"github.com/autosignca/autosign-ca/internal/cli/ui"
+	"github.com/autosignca/autosign-ca/internal/journal"
+	"github.com/autosignca/autosign-ca/internal/token"
+	"github.com/autosignca/autosign-ca/internal/validator"
+)
+
+func (a *app) journal() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "journal",
+		Short:   "See and change the hook's record of used tokens",
+		Example: "  autosign journal list",
+	}
+	cmd.AddCommand(a.journalList(), a.journalRevoke(), a.journalReset())
+	return cmd
+}
+
+type listedEntry struct {
+	journal.Entry
+	State string `json:"state"`
+}
+
+func (e listedEntry) row() []string {
+	allowed, last := "any", journal.Use{}
+	if e.Uses > 0 {
+		allowed = strconv.Itoa(e.Uses)
+	} else if e.Subject == "" {
+		allowed = "?" // revoked by its id alone
+	}
+	if len(e.Recent) > 0 {
+		last = e.Recent[len(e.Recent)-1]
+	}
+	return []string{e.ID, e.State, fmt.Sprintf("%d/%s", e.Used, allowed), cmp.Or(ui.Time(e.Expires), "-"), cmp.Or(last.Name, "-"), cmp.Or(e.Subject, "-")}
+}
+
+func (a *app) journalList() *cobra.Command {
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:     "list",
+		Short:   "List the tokens that were used or revoked, the gem's too",
+		Example: "  autosign journal list\n  autosign journal list --json",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			c, err := a.loadHook()
+			if err != nil {
+				return err
+			}
+			// Collected first: a pager that stops reading must not keep the hook from its journal.
+			var entries []journal.Entry
+			marks, err := journal.At(c.JWT.JournalFile).Entries(cmd.Context(), func(e journal.Entry) error {
+				entries = append(entries, e)
+				return cmd.Context().Err()
+			})
+			if err != nil {
+				return err
+			}
+			slices.SortStableFunc(entries, func(a, b journal.Entry) int { return a.Expires.Compare(b.Expires) })
+			listing := ui.NewListing(a.Out, asJSON, []string{"ID", "STATE", "USES", "EXPIRES", "LAST USED BY", "FOR"}, listedEntry.row)
+			for _, e := range entries {
+				if err := listing.Add(listedEntry{e, e.State(time.Now())}); err != nil {
+					return err
+				}
+			}
+			if len(entries) == 0 && !asJSON {
+				a.Notef("the journal holds no tokens")
+			}
+			if !marks.NotBefore.IsZero() {
+				a.Notef("every token minted before %s is refused", ui.Time(marks.NotBefore))
+			}
+			return listing.Close()
+		},
+	}
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	return cmd
+}
+
+func (a *app) journalRevoke() *cobra.Command {
+	return &cobra.Command{
+		Use:   "revoke ID|TOKEN...",
+		Short: "Withdraw tokens, whether used or not",
+		Long: `Withdraw tokens, whether used or not. Certificates that they have admitted stay.
+The TOKEN - is read from standard input.`,
+		Example: "  autosign journal revoke e6ce9e6e-6751-421f-9079-4d723f2c40a2\n  autosign journal revoke - < csr_attributes.yaml",
+		Args:    cobra.MinimumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			c, err := a.loadHook()
+			if err != nil {
+				return err
+			}
+			keys, err := token.LoadKeyring(c.JWT)
+			if err != nil {
+				return err
+			}
+			file := journal.At(c.JWT.JournalFile)
+			var entries []journal.Entry
+			for i, arg := range args {
+				spends, err := a.toRevoke(cmd, keys, file, arg)
+				if err != nil {
+					return fmt.Errorf("argument %d: %w; nothing was revoked", i+1, err)
+				}
+				for _, spend := range spends {
+					entries = append(entries, journal.Entry{Spend: spend, Revoked: time.Now().UTC()})
+				}
+			}
+			if err := file.Merge(cmd.Context(), entries, journal.Marks{}); err != nil {
+				return err
+			}
+			for _, e := range entries {
+				fmt.Fprintf(a.Out, "revoked token %s\n", e.ID)
+			}
+			return nil
+		},
+	}
+}
+
+// toRevoke returns the tokens that an argument holds, or the one whose id it is.
+func (a *app) toRevoke(cmd *cobra.Command, keys *token.Keyring, file journal.File, arg string) (spends []journal.Spend, err error) {
+	text, err := a.tokenArgument(arg)
+	if err != nil {
+		return nil, err
+	}
+	candidates, err := token.Find(text)
+	if err != nil {
+		return nil, err
+	}
+	for _, candidate := range candidates {
+		t, err := keys.Authentic(candidate)
+		if err != nil {
+			return nil, err
+		}
+		spends = append(spends, validator.Spends(t)[0])
+	}
+	if len(spends) > 0 {
+		return spends, nil
+	}
+	// A certname or a piece of a token would otherwise pass for an id, and revoke nothing.
+	known := false
+	if _, err := file.Entries(cmd.Context(), func(e journal.Entry) error { known = known || e.ID == arg; return nil }); err != nil {
+		return nil, err
+	}
+	if !known && uuid.Validate(arg) != nil {
+		return nil, errors.New("it is neither a whole token nor a token's id")
+	}
+	if !known {
+		a.Notef("no token with the id %s has been used here; it will be refused if it comes", arg)
+	}
+	return []journal.Spend{{ID: arg}}, nil
+}
+
+func (a *app) journalReset() *cobra.Command {
+	var yes bool
+	cmd := &cobra.Command{
+		Use:   "reset",
+		Short: "Start a damaged journal afresh, refusing every token minted so far",
+		Long: `Start a damaged journal afresh. Which tokens were spent is then unknown, so every
+token minted so far is refused, reusable ones too. The gem's journal is left as it is.`,
+		Example: "  autosign journal reset --yes",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			c, err := a.loadHook()
+			if err != nil {
+				return err
+			}
+			file := journal.At(c.JWT.JournalFile)
+			if !yes {
+				if err := a.Confirm("Reset " + file.Path + ", and refuse every token minted so far?"); err != nil {
+					return err
+				}
+			}
+			cutoff, err := file.Reset(cmd.Context())
+			if err != nil {
+				return err
+			}
+			_, err = fmt.Fprintf(a.Out, "reset %s: every token minted before %s is refused\n", file.Path, ui.Time(cutoff))
+			return err
+		},
+	}
+	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")
+	return cmd
+}
