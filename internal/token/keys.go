@@ -147,11 +147,7 @@ func NewKeyring(key *Key) *Keyring { return &Keyring{keys: []*Key{key}, signWith
 // LoadKeyring reads the keys that c names.
 func LoadKeyring(c config.JWT) (*Keyring, error) {
 	k := &Keyring{signWith: c.SignWith, privileged: c.Privileged}
-	configured := c.Keys
-	if !c.Secret.IsZero() || c.SecretFile != "" {
-		configured = append([]config.Key{{ID: config.DefaultKeyID, Secret: c.Secret, SecretFile: c.SecretFile}}, c.Keys...)
-	}
-	for _, setting := range configured {
+	for _, setting := range c.AllKeys() {
 		key, err := loadKey(setting)
 		if err != nil {
 			return nil, fmt.Errorf("token key %s: %w", setting.ID, err)
