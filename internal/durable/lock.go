@@ -18,18 +18,18 @@ func Lock(ctx context.Context, path string) (unlock func(), err error) {
 	}
 	_ = f.Close()
 	lock := flock.New(path, flock.SetFlag(os.O_RDONLY))
-	unlock = func() { _ = lock.Unlock() }
+	release := func() { _ = lock.Unlock() }
 	done := make(chan error)
 	go func() {
 		select {
 		case done <- lock.Lock():
 		case <-ctx.Done():
-			unlock()
+			release()
 		}
 	}()
 	select {
 	case err := <-done:
-		return unlock, err
+		return release, err
 	case <-ctx.Done():
 		return nil, fmt.Errorf("another process holds %s: %w", path, ctx.Err())
 	}

@@ -46,7 +46,7 @@ func NewPrograms(c *config.Config, log *slog.Logger) (*Programs, error) {
 		parser := shellwords.NewParser()
 		words, err := parser.Parse(line)
 		// The parser stops at a pipe or the like. To run only the part before it could approve too much.
-		if err != nil || len(words) == 0 || parser.Position >= 0 {
+		if err != nil || len(words) == 0 || parser.Position >= 0 || strings.Contains(strings.TrimSpace(line), "\n") {
 			return nil, fmt.Errorf("%s: multiplexer.external_policy_executable[%d]: want a program and its arguments; "+
 				"there is no shell, so put pipes and redirections into a script", c.Path, i)
 		}

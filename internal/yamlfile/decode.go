@@ -15,10 +15,11 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// Aliases can expand without end, so what they add is bounded.
+// Aliases can expand without end, so what they add is bounded by what the file spells out.
 const (
-	maxAliasDepth = 16
-	maxAliased    = 2_000_000
+	maxAliasDepth  = 16
+	freelyAliased  = 50_000
+	aliasedPerNode = 100
 )
 
 // A Decoder fills structs from nodes by their `yaml` tags. One item stands for
@@ -29,13 +30,17 @@ type Decoder struct {
 	// Lines maps the path of each field and list item that was read to its line.
 	Lines map[string]int
 
-	custom              map[reflect.Type]func(n *yaml.Node, v reflect.Value, path string) error
-	aliasDepth, aliased int
+	custom                     map[reflect.Type]func(n *yaml.Node, v reflect.Value, path string) error
+	fields                     map[reflect.Type]map[string][]int
+	aliasDepth, aliased, spelt int
 }
 
 // NewDecoder returns a decoder for one file.
 func NewDecoder() *Decoder {
-	return &Decoder{Lines: map[string]int{}, custom: map[reflect.Type]func(*yaml.Node, reflect.Value, string) error{}}
+	return &Decoder{
+		Lines: map[string]int{}, fields: map[reflect.Type]map[string][]int{},
+		custom: map[reflect.Type]func(*yaml.Node, reflect.Value, string) error{},
+	}
 }
 
 // Handle teaches d to read values, and map keys, of type T.
@@ -88,10 +93,10 @@ func (d *Decoder) resolved(n *yaml.Node, use func(*yaml.Node) error) error {
 		defer func() { d.aliasDepth-- }()
 		n = n.Alias
 	}
-	if d.aliasDepth > 0 {
-		if d.aliased += 1 + len(n.Content); d.aliasDepth > maxAliasDepth || d.aliased > maxAliased {
-			return errors.New("aliases expand too far")
-		}
+	if d.aliasDepth == 0 {
+		d.spelt++
+	} else if d.aliased += 1 + len(n.Content); d.aliasDepth > maxAliasDepth || d.aliased > freelyAliased+aliasedPerNode*d.spelt {
+		return errors.New("aliases expand too far")
 	}
 	return use(n)
 }
@@ -190,13 +195,21 @@ func (d *Decoder) fillMap(n *yaml.Node, v reflect.Value, path string) error {
 	})
 }
 
-func (d *Decoder) fillStruct(n *yaml.Node, v reflect.Value, path string) error {
-	fields := map[string][]int{}
-	for _, field := range reflect.VisibleFields(v.Type()) {
-		if name, _, _ := strings.Cut(field.Tag.Get("yaml"), ","); name != "" && name != "-" {
-			fields[name] = field.Index
+// fieldsOf maps a struct's keys to its fields.
+func (d *Decoder) fieldsOf(t reflect.Type) map[string][]int {
+	if d.fields[t] == nil {
+		d.fields[t] = map[string][]int{}
+		for _, field := range reflect.VisibleFields(t) {
+			if name, _, _ := strings.Cut(field.Tag.Get("yaml"), ","); name != "" && name != "-" {
+				d.fields[t][name] = field.Index
+			}
 		}
 	}
+	return d.fields[t]
+}
+
+func (d *Decoder) fillStruct(n *yaml.Node, v reflect.Value, path string) error {
+	fields := d.fieldsOf(v.Type())
 	return d.eachPair(n, path, map[string]bool{}, func(key, value *yaml.Node) error {
 		index, known := fields[key.Value]
 		if !known {
@@ -247,6 +260,9 @@ func (d *Decoder) eachPair(n *yaml.Node, path string, done map[string]bool, visi
 func unknownKey(key string, value *yaml.Node, fields map[string][]int) error {
 	distance := func(known string) int {
 		return levenshtein.ComputeDistance(strings.ToLower(key[:min(len(key), 64)]), known)
+	}
+	if len(fields) == 0 {
+		return errors.New("unknown key; this section takes none")
 	}
 	nearest := slices.MinFunc(slices.Sorted(maps.Keys(fields)), func(a, b string) int { return distance(a) - distance(b) })
 	if distance(nearest) <= 3 && !IsNull(value) && !strings.ContainsAny(key, ":= ") {
