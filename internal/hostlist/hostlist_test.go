@@ -65,7 +65,7 @@ db01.example.com map["pp_role":"1.10"] [] 0`
 		"short-row.csv":   strings.Replace(sheet, ",,,\n", "", 1),
 		"joined.csv":      strings.Replace(sheet, "\ndb01", "\n# more\n#old.example.com,web\ncertname,pp_role,myTeam,alt_names,ttl\ndb01", 1),
 		"headings.csv":    strings.Replace(sheet, "certname,pp_role,myTeam,alt_names,ttl", "Cert Name,PP Role,MYTEAM,Alt-Names,TTL", 1),
-		"with-notes.csv":  strings.NewReplacer("ttl\n", "ttl,# Notes\n", "30m\n", "30m,\"a, b\"\n").Replace(sheet),
+		"with-notes.csv":  strings.NewReplacer("ttl\n", "ttl,Remarks,# Rack\n", "30m\n", "30m,\"a, b\",7\n").Replace(sheet),
 		"dotted-oids.csv": strings.Replace(sheet, "myTeam", "1.3.6.1.4.1.34380.1.2.1", 1),
 	} {
 		if hosts, err := read(filename, text); err != nil || show(hosts) != want {

@@ -68,7 +68,12 @@ func (s sheet) reader(text string) *csv.Reader {
 type column struct {
 	heading, folded string
 	fact            facts.ID
+	isNote          bool
 }
+
+// noteHeadings are passed over. Any other unknown heading is a fault: it may
+// be meant for a fact, which the node could otherwise choose for itself.
+var noteHeadings = []string{"note", "notes", "comment", "comments", "remark", "remarks", "description"}
 
 func (l *list) readSheet(s sheet) error {
 	var columns []column
@@ -116,12 +121,16 @@ func (l *list) readHeader(cells []string) ([]column, error) {
 	for i, cell := range cells {
 		c := &columns[i]
 		c.heading, c.folded = strings.TrimSpace(cell), fold(cell)
-		if c.folded == "" || c.folded[0] == '#' {
+		if c.folded == "" {
 			continue
 		}
 		if c.folded != certnameColumn && c.folded != altNamesColumn && c.folded != ttlColumn {
 			var err error
-			if c.fact, err = l.factOf(c.heading); err != nil {
+			c.fact, err = l.factOf(c.heading)
+			if c.isNote = err != nil && (c.folded[0] == '#' || slices.Contains(noteHeadings, c.folded)); c.isNote {
+				continue
+			}
+			if err != nil {
 				return nil, fmt.Errorf("column %d: %w. To have a column passed over, start its heading with #", i+1, err)
 			}
 		}
@@ -172,7 +181,7 @@ func readRow(columns []column, cells []string) (e entry, err error) {
 			c = columns[i]
 		}
 		switch {
-		case cell == "", strings.HasPrefix(c.folded, "#"):
+		case cell == "", c.isNote:
 		case c.folded == "":
 			return e, fmt.Errorf("column %d has a value but no heading; a cell that holds the delimiter needs quotes", i+1)
 		case !utf8.ValidString(cell):
