@@ -1,8 +1,10 @@
 package token
 
 import (
+	"bytes"
 	"cmp"
 	"context"
+	"encoding/json"
 	"time"
 
 	"github.com/autosignca/autosign-ca/internal/duration"
@@ -15,6 +17,16 @@ type Order struct {
 	Powers
 	// TTL is the token's life. Zero leaves it to the issuer.
 	TTL duration.Duration `json:"ttl,omitzero"`
+}
+
+// UnmarshalJSON lets no slip widen the token: a misspelt limit is an error, and
+// an order that does not say how often it may be used is for one use.
+func (o *Order) UnmarshalJSON(data []byte) error {
+	type plain Order
+	*o = Order{Powers: Powers{Uses: 1}}
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	decoder.DisallowUnknownFields()
+	return decoder.Decode((*plain)(o))
 }
 
 // A Minted token is its claims and its text.

@@ -2,6 +2,7 @@ package token_test
 
 import (
 	"encoding/base64"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"os"
@@ -245,5 +246,16 @@ func TestAMinterClaimOpensNothingThatItsKeyCouldNot(t *testing.T) {
 		if len(verdicts) != 2 || (verdicts[0].Refusal == nil) != opens || (verdicts[1].Refusal == nil) != opens {
 			t.Errorf("%s: got %+v", section, verdicts)
 		}
+	}
+}
+
+func TestAnOrderIsForOneUseUnlessItSaysOtherwise(t *testing.T) {
+	var orders []token.Order
+	testkit.Must(t, json.Unmarshal([]byte(`[{"name":"a","ttl":60}, {"name":"a","uses":0}]`), &orders))
+	if orders[0].Uses != 1 || orders[0].TTL.Std() != time.Minute || orders[1].Uses != 0 {
+		t.Errorf("got %+v", orders)
+	}
+	if json.Unmarshal([]byte(`[{"name":"a","fact":{}}]`), &orders) == nil {
+		t.Error("a misspelt limit was passed over")
 	}
 }
