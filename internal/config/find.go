@@ -29,6 +29,11 @@ func Find(getenv Getenv) string {
 	if path := getenv("AUTOSIGN_CONFIG"); path != "" {
 		return path
 	}
+	return Search(getenv)
+}
+
+// Search returns the first file on the search path, else "".
+func Search(getenv Getenv) string {
 	for _, path := range SearchPath(getenv) {
 		if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() {
 			return path

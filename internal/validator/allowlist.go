@@ -39,10 +39,15 @@ func (a *Allowlist) Validate(_ context.Context, req *Request) (Proof, error) {
 	if err != nil {
 		return Proof{}, fmt.Errorf("reading the allowlist: %w", err)
 	}
-	if !list.has(req.Name) {
-		return Proof{}, reason.New(reason.NotListed, "the allowlist does not have %q", req.Name)
+	if list.has(req.Name) {
+		return Proof{}, nil
 	}
-	return Proof{}, nil
+	refusal := reason.New(reason.NotListed, "the allowlist does not have %q", req.Name)
+	if len(list.idle) > 0 {
+		refusal = refusal.WithHint("%s; its line %d matches nothing: as in Puppet, a line is one lower-case name or *.domain, "+
+			"with no space or comment beside it", refusal.Hint, list.idle[0])
+	}
+	return Proof{}, refusal
 }
 
 func (a *Allowlist) load() (*nameList, error) {

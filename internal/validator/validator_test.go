@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -61,6 +62,9 @@ func TestAllowlistMatchesAsPuppetDoes(t *testing.T) {
 	}
 	if idle, err := list.IdleLines(); !slices.Equal(idle, []int{6, 7, 8, 9, 10}) {
 		t.Errorf("got the idle lines %v, %v", idle, err)
+	}
+	if _, err := list.Validate(t.Context(), request(t, "space.test", "")); !strings.Contains(reason.From(err).Hint, "line 6 matches nothing") {
+		t.Errorf("got the hint %q", reason.From(err).Hint)
 	}
 	testkit.Must(t, os.WriteFile(list.Path, []byte("*\n"), 0o600))
 	if !listed("anything") {

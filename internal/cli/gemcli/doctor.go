@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -21,8 +22,12 @@ import (
 	"github.com/autosignca/autosign-ca/internal/validator"
 )
 
-// minSecret lies below the 28 characters that the gem's own set-up writes.
-const minSecret = 20
+const (
+	// minSecret lies below the 28 characters that the gem's own set-up writes.
+	minSecret = 20
+	// publishedSecret is the gem's example, which sites may have pasted.
+	publishedSecret = "J7/WjmkC/CJp2K0/8+sktzSgCqQ="
+)
 
 // A doctor checks the hook's set-up, with the rights of the account that runs it.
 type doctor struct {
@@ -52,7 +57,7 @@ mend. It exits 1 if one is an error. Only root can check for another account.`,
 				d.findings.OK("account", "checking as the account %s", d.user())
 				if c := d.checkFiles(d.checkSearch(callers), d.getenv); c != nil {
 					d.checkHook(c)
-					d.checkJournal(cmd.Context(), journal.At(c.JWT.JournalFile))
+					d.checkJournal(cmd.Context(), c)
 				}
 				d.checkPuppetConf(puppetConf)
 			})
@@ -84,12 +89,13 @@ func (d *doctor) getenv(name string) string {
 func (d *doctor) checkSearch(callers string) string {
 	winner := d.find(d.getenv)
 	if callers != "" && winner != callers {
-		d.findings.Fail("config", "mv "+quote(callers)+" /etc/autosign.conf",
+		d.findings.Fail("config", "mv -i "+quote(callers)+" /etc/autosign.conf",
 			"you mint with %s, which %s does not find", callers, d.user())
 	} else if winner == "" {
 		d.findings.Fail("config", "autosign config setup", "there is no configuration at %s", strings.Join(config.SearchPath(d.getenv), ", "))
 	}
 	if d.configPath != "" || d.Getenv("AUTOSIGN_CONFIG") != "" {
+		d.checkNamed(winner)
 		return winner
 	}
 	for _, path := range config.SearchPath(d.getenv) {
@@ -100,10 +106,23 @@ func (d *doctor) checkSearch(callers string) string {
 	return winner
 }
 
+// checkNamed checks that the hook would come to the file that the caller named.
+func (d *doctor) checkNamed(path string) {
+	path, _ = filepath.Abs(path)
+	switch found := config.Search(d.getenv); found {
+	case path:
+	case "":
+		d.findings.OK("config", "the hook needs AUTOSIGN_CONFIG=%s in Puppet Server's environment", path)
+	default:
+		d.findings.Warn("config", "mv "+quote(found)+" "+quote(found+".unused"),
+			"the hook reads %s, unless Puppet Server's environment has AUTOSIGN_CONFIG=%s", found, path)
+	}
+}
+
 func (d *doctor) checkHook(c *config.Config) {
 	h, err := hook.New(c, slog.New(slog.DiscardHandler))
 	if err != nil {
-		d.findings.Fail("validators", "edit "+quote(c.Path), "%v", err)
+		d.findings.Fail("validators", edit(c.Path), "%v", err)
 		return
 	}
 	for _, key := range h.Policy.Keys.Keys() {
@@ -138,11 +157,13 @@ func (d *doctor) checkSecret(c *config.Config, key *token.Key) {
 	for _, r := range text {
 		distinct[r] = true
 	}
+	rotate := "put the output of `openssl rand -base64 48` in its place in " + quote(c.Path)
 	switch {
 	case text == "":
+	case text == publishedSecret:
+		d.findings.Fail("secret", rotate, "the secret of key %s is the example from the gem's README, so anyone can mint", key.ID)
 	case len(text) < minSecret || len(distinct) < 10:
-		d.findings.Warn("secret", "put the output of `openssl rand -base64 48` in its place in "+quote(c.Path),
-			"the secret of key %s is weak: whoever has seen one token can search for it offline", key.ID)
+		d.findings.Warn("secret", rotate, "the secret of key %s is weak: whoever has seen one token can search for it offline", key.ID)
 	default:
 		d.findings.OK("secret", "the secret of key %s is long enough", key.ID)
 	}
@@ -164,7 +185,7 @@ func (d *doctor) checkAllowlist(list *validator.Allowlist) {
 	case may(list.Path, read) != nil:
 		d.failAccess("allowlist", "the allowlist", list.Path, read, "touch "+quote(list.Path))
 	case err != nil:
-		d.findings.Fail("allowlist", "edit "+quote(list.Path), "%v", err)
+		d.findings.Fail("allowlist", edit(list.Path), "%v", err)
 	case len(idle) > 0:
 		d.findings.Warn("allowlist", "in "+quote(list.Path)+", write one lower-case name or *.domain a line, with no space or comment beside it",
 			"line %d of the allowlist matches no name (%d such in all)", idle[0], len(idle))
@@ -172,7 +193,8 @@ func (d *doctor) checkAllowlist(list *validator.Allowlist) {
 }
 
 // checkJournal reads both files through, unless checkFiles found them out of reach.
-func (d *doctor) checkJournal(ctx context.Context, file journal.File) {
+func (d *doctor) checkJournal(ctx context.Context, c *config.Config) {
+	file := journal.At(c.JWT.JournalFile)
 	for _, f := range d.findings {
 		if f.Check == "journal" && f.Level == finding.Error {
 			return
@@ -186,9 +208,9 @@ func (d *doctor) checkJournal(ctx context.Context, file journal.File) {
 	}
 	switch gems, noGem := os.Stat(file.GemPath); {
 	case errors.Is(err, boltfile.ErrDamaged):
-		d.findings.Fail("journal", "autosign journal reset", "%v", err)
+		d.findings.Fail("journal", "autosign journal reset --config "+quote(c.Path), "%v", err)
 	case err != nil:
-		d.findings.Fail("journal", "check jwt_token.journalfile", "%v", err)
+		d.findings.Fail("journal", "check jwt_token.journalfile in "+quote(c.Path), "%v", err)
 	case missing == nil && noGem == nil && gems.Size() > 0 && gems.ModTime().After(ours.ModTime()):
 		d.findings.Warn("journal", "gem uninstall autosign",
 			"%s changed after the hook last wrote: if the gem still signs, it accepts tokens that the hook has spent", file.GemPath)

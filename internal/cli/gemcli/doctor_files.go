@@ -33,12 +33,12 @@ func (d *doctor) checkFiles(path string, getenv config.Getenv) *config.Config {
 	}
 	c, err := config.LoadAsGem(path, getenv)
 	if err != nil {
-		d.findings.Fail("config", "edit "+quote(path), "%v", err)
+		d.findings.Fail("config", edit(path), "%v", err)
 		return nil
 	}
 	d.findings.OK("config", "the configuration is %s", c.Path)
 	for _, warning := range c.Warnings {
-		d.findings.Warn("config", "edit "+quote(c.Path), "%s", warning)
+		d.findings.Warn("config", edit(c.Path), "%s", warning)
 	}
 	usable := d.checkSecretFiles(c)
 	d.checkJournalAccess(journal.At(c.JWT.JournalFile))
@@ -124,6 +124,7 @@ func (d *doctor) failAccess(check, what, path string, rights right, create strin
 
 func (d *doctor) access(path string, rights right, create string) (problem, fix string) {
 	name, group := d.service.names()
+	path, _ = filepath.Abs(path)
 	closed := ""
 	for dir := path; dir != filepath.Dir(dir); {
 		if dir = filepath.Dir(dir); errors.Is(may(dir, execute), fs.ErrPermission) {
@@ -151,6 +152,8 @@ func (d *doctor) shareFix(path string) string {
 	_, group := d.service.names()
 	return fmt.Sprintf("chgrp %s %s && chmod 0640 %[2]s", quote(group), quote(path))
 }
+
+func edit(path string) string { return "${EDITOR:-vi} " + quote(path) }
 
 // quote makes text one word of a shell command.
 func quote(text string) string {

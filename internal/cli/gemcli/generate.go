@@ -1,6 +1,7 @@
 package gemcli
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"strings"
@@ -51,8 +52,8 @@ func (a *app) runGenerate(cmd *cobra.Command, args []string, f *generateFlags) e
 		return a.usage(cmd, "--validfor must be more than zero")
 	case given("validfor") && given("ttl"):
 		return a.usage(cmd, "give --validfor or --ttl, not both")
-	case f.bare && given("format") && cmd.Flag("format").Value.String() != "token":
-		return a.usage(cmd, "give --bare or --format, not both")
+	case f.bare && (given("json") || given("format") && cmd.Flag("format").Value.String() != "token"):
+		return a.usage(cmd, "give --bare or another format, not both")
 	}
 	c, keys, err := a.loadKeys(cmd)
 	if err != nil {
@@ -60,9 +61,7 @@ func (a *app) runGenerate(cmd *cobra.Command, args []string, f *generateFlags) e
 	}
 	host, _ := os.Hostname() // only for the record
 	issuer := token.Issuer{Keys: keys, Format: token.Gem, Validity: c.JWT.Validity, Requester: host, Elsewhere: a.secret != ""}
-	if f.validFor != 0 {
-		issuer.Validity = f.validFor
-	}
+	issuer.Validity = cmp.Or(f.validFor, issuer.Validity)
 	if !f.mint.Given() {
 		return a.generateAsGem(issuer, args[0], f)
 	}
