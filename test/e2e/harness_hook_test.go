@@ -3,9 +3,11 @@
 package e2e
 
 import (
-	"crypto/rand"
-	"fmt"
+	"os"
+	"os/user"
+	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -15,14 +17,14 @@ import (
 // its policy executable.
 type hookServer struct {
 	*puppetServer
-	config string // the hook's file, which it reads afresh for each request
-	minter *ca    // never serves: "ca token create" needs a folder
-	inUse  sync.Mutex
+	config  string // the hook's file, which it reads afresh for each request
+	logfile string
+	inUse   sync.Mutex
 }
 
 var startHook = shared(func(t testing.TB) *hookServer {
-	h := &hookServer{puppetServer: newPuppetServer(t), minter: newCA(t)}
-	h.config = h.path("autosign.conf")
+	h := &hookServer{puppetServer: newPuppetServer(t)}
+	h.config = filepath.Join(openScratch(t, "etc"), "autosign.conf")
 	// A copy, since the puppet account may not be able to reach the checkout.
 	hook := h.path("autosign-validator")
 	writeFile(t, hook, readFile(t, built(t, "autosign-validator")), 0o700)
@@ -30,22 +32,36 @@ var startHook = shared(func(t testing.TB) *hookServer {
 	return h
 })
 
-// sharedHook lends the hook server to one test at a time, with a new secret and
-// an empty journal. The test may rewrite the configuration.
+// openScratch is a folder like /etc: the tests' own, and readable by all.
+func openScratch(t testing.TB, label string) string {
+	t.Helper()
+	dir := scratch(t, label)
+	must(t, os.Chmod(dir, 0o755))
+	return dir
+}
+
+// sharedHook lends the hook server to one test at a time, just as "autosign
+// config setup" leaves it: a new secret, an empty journal and no chown. The
+// test may rewrite the configuration.
 func sharedHook(t testing.TB) *hookServer {
 	t.Helper()
 	h := startHook(t)
 	h.inUse.Lock()
 	t.Cleanup(h.inUse.Unlock)
 
-	journalDir := scratch(t, "journal")
-	h.account.own(t, journalDir)
-	writeFile(t, h.config, fmt.Sprintf(`jwt_token:
-  secret: %s
-  journalfile: %s/autosign.journal
-`, rand.Text()+rand.Text(), journalDir), 0o600)
-	h.account.own(t, h.config)
+	must(t, os.RemoveAll(h.config))
+	dir := openScratch(t, "var")
+	h.logfile = filepath.Join(dir, "autosign.log")
+	h.autosign(t, "--logfile", h.logfile, "config", "setup", "--user", h.userName(t),
+		"--journalfile", filepath.Join(dir, "autosign", "autosign.journal")).want(t, 0)
 	return h
+}
+
+func (h *hookServer) userName(t testing.TB) string {
+	t.Helper()
+	u, err := user.LookupId(strconv.Itoa(h.account.uid))
+	must(t, err)
+	return u.Username
 }
 
 func (h *hookServer) agent(t testing.TB, name string) *agent {
@@ -53,10 +69,16 @@ func (h *hookServer) agent(t testing.TB, name string) *agent {
 	return newAgent(t, name, h.port, h.port)
 }
 
+// autosign runs "autosign ARGS" on the hook's configuration.
+func (h *hookServer) autosign(t testing.TB, args ...string) result {
+	t.Helper()
+	return run(t, command(t, built(t, "autosign"), slices.Concat([]string{"--config", h.config}, args)...))
+}
+
 // token mints with the hook's secret.
 func (h *hookServer) token(t testing.TB, name string, flags ...string) string {
 	t.Helper()
-	return h.minter.token(t, name, slices.Concat(flags, []string{"--config", h.config})...)
+	return strings.TrimSpace(h.autosign(t, slices.Concat([]string{"generate", "--bare", name}, flags)...).want(t, 0).stdout)
 }
 
 // cli runs "puppetserver ca ARGS" against this server.
