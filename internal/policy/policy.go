@@ -86,15 +86,20 @@ func ruleLimits(rule *config.Rule) limits.Limits {
 // checkProtected refuses a name with which a node could pose as the site's
 // servers, unless a proof spells it out.
 func (p *Policy) checkProtected(alt names.Alt, proofs []validator.Proof) *reason.Refusal {
-	protected, err := p.protected.Match(alt.Value())
+	protected, err := p.Protects(alt.Value())
 	if err != nil {
 		return reason.From(err)
 	}
-	addr, _ := netip.ParseAddr(alt.Value())
-	protected = protected || addr.IsLoopback() ||
-		slices.ContainsFunc(p.Config.Server.Hostnames, func(h names.Alt) bool { return h.Value() == alt.Value() })
 	if !protected || slices.ContainsFunc(proofs, func(proof validator.Proof) bool { return slices.Contains(proof.Exact, alt) }) {
 		return nil
 	}
 	return reason.New(reason.NameProtected, "%q is a protected name, and no token and scope name it exactly", alt.Value())
+}
+
+// Protects reports whether a host name or address is one of the site's servers.
+func (p *Policy) Protects(name string) (bool, error) {
+	listed, err := p.protected.Match(name)
+	addr, _ := netip.ParseAddr(name)
+	return listed || addr.IsLoopback() ||
+		slices.ContainsFunc(p.Config.Server.Hostnames, func(h names.Alt) bool { return h.Value() == name }), err
 }

@@ -69,6 +69,7 @@ const (
 	InvalidCall    Code = "invalid_call"
 	Forbidden      Code = "forbidden"
 	LastAdmin      Code = "last_admin"
+	ReloadFailed   Code = "reload_failed"
 	CAExpired      Code = "ca_expired"
 	Unavailable    Code = "unavailable"
 )
@@ -127,6 +128,7 @@ var remedies = map[Code]string{
 	InvalidCall:    "correct the call and send it again",
 	Forbidden:      "call with a live certificate that has the right, such as one from `ca generate NAME --admin`",
 	LastAdmin:      "make another admin first with `ca generate NAME --admin`, or pass --yes",
+	ReloadFailed:   "mend the configuration, and reload again; until then the old rules and keys stay in force",
 	CAExpired:      "run `ca extend`, or check this host's clock",
 	Unavailable:    "try again; the CA's log has the cause",
 }

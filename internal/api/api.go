@@ -1,0 +1,64 @@
+// Package api is the CA's own calls, beside Puppet's routes: what each takes
+// and gives. Each is a POST of JSON to Prefix and its name.
+package api
+
+import (
+	"github.com/autosignca/autosign-ca/internal/finding"
+	"github.com/autosignca/autosign-ca/internal/journal"
+	"github.com/autosignca/autosign-ca/internal/reason"
+	"github.com/autosignca/autosign-ca/internal/store"
+)
+
+// Prefix starts the path of every call.
+const Prefix = "/autosign/v1/"
+
+// The headers in which Puppet's routes carry a refusal. The last two are percent-encoded.
+const (
+	ReasonHeader = "X-Autosign-Reason"
+	DetailHeader = "X-Autosign-Detail"
+	HintHeader   = "X-Autosign-Hint"
+)
+
+// UserHeader names the operator in the audit trail. It counts only on the CA's own socket.
+const UserHeader = "X-Autosign-User"
+
+// A Call answers with one JSON value, or with a refusal and a status of 400 or more.
+type Call[In, Out any] string
+
+// A Stream answers with one Line of JSON after another.
+type Stream[In, Item any] string
+
+// A Line holds an item, or ends its stream. A stream with no such end was cut short.
+type Line[Item any] struct {
+	Item  *Item           `json:"item,omitempty"`
+	End   bool            `json:"end,omitempty"`
+	Error *reason.Refusal `json:"error,omitempty"`
+}
+
+// None is the input or output of a call that has none.
+type None struct{}
+
+// The calls.
+const (
+	GetSite Call[None, Site]           = "site"
+	Reload  Call[None, Reloaded]       = "reload"
+	Doctor  Call[None, finding.List]   = "doctor"
+	Audit   Stream[Query, store.Event] = "audit"
+
+	ListNodes    Stream[Filter, Node]         = "nodes/list"
+	ShowNode     Call[Name, Node]             = "nodes/show"
+	Explain      Call[Question, Answer]       = "nodes/explain"
+	Sign         Call[Signing, Node]          = "nodes/sign"
+	Generate     Call[Generation, Node]       = "nodes/generate"
+	Remove       Call[Removal, Removed]       = "nodes/remove"
+	Purge        Call[Purging, Removed]       = "nodes/purge"
+	RevokeSerial Call[SerialRemoval, Removed] = "serials/revoke"
+
+	MintTokens   Stream[Orders, Minting]       = "tokens/create"
+	ListTokens   Stream[None, Token]           = "tokens/list"
+	InspectToken Call[TokenText, []Inspection] = "tokens/inspect"
+	RevokeToken  Call[TokenID, journal.Entry]  = "tokens/revoke"
+
+	GrantRole  Call[Granting, Node] = "roles/grant"
+	RevokeRole Call[Name, Node]     = "roles/revoke"
+)

@@ -1,0 +1,173 @@
+package api
+
+import (
+	"net/netip"
+	"time"
+
+	"github.com/autosignca/autosign-ca/internal/duration"
+	"github.com/autosignca/autosign-ca/internal/limits"
+	"github.com/autosignca/autosign-ca/internal/names"
+	"github.com/autosignca/autosign-ca/internal/policy"
+	"github.com/autosignca/autosign-ca/internal/reason"
+	"github.com/autosignca/autosign-ca/internal/store"
+)
+
+// A State is where a name stands.
+type State string
+
+// The states. A name whose certificate expired is free for a new request.
+const (
+	Waiting State = "waiting"
+	Signed  State = "signed"
+	Revoked State = "revoked"
+	Expired State = "expired"
+)
+
+// A Node is a name's certificate or, in the state Waiting, its request.
+type Node struct {
+	Name  string `json:"name"`
+	State State  `json:"state"`
+	// Fingerprint is the SHA-256 that Puppet prints.
+	Fingerprint string `json:"fingerprint"`
+	// Facts are keyed as manifests see them. AltNames leave out the certname.
+	Facts    map[string]string `json:"facts"`
+	AltNames []string          `json:"alt_names"`
+
+	Serial    store.Serial     `json:"serial,omitempty"`
+	NotBefore time.Time        `json:"not_before,omitzero"`
+	NotAfter  time.Time        `json:"not_after,omitzero"`
+	Revoked   time.Time        `json:"revoked,omitzero"`
+	Admin     bool             `json:"admin,omitempty"`
+	Role      *store.Role      `json:"role,omitempty"`
+	Admission *store.Admission `json:"admission,omitempty"`
+	// Certificate is PEM. Listings leave it out.
+	Certificate string `json:"certificate,omitempty"`
+
+	Requested time.Time  `json:"requested,omitzero"`
+	From      netip.Addr `json:"from,omitzero"`
+	// TokenID is the token that verified when the request arrived.
+	TokenID string          `json:"token_id,omitempty"`
+	Refusal *reason.Refusal `json:"refusal,omitempty"`
+
+	// DER never leaves the CA: a request's holds its password.
+	DER []byte `json:"-"`
+}
+
+// Name picks one node.
+type Name struct {
+	Name string `json:"name"`
+}
+
+// A Filter picks nodes. Each field that is set must match.
+type Filter struct {
+	States []State           `json:"states,omitempty"`
+	Match  names.Patterns    `json:"match,omitempty"`
+	Facts  map[string]string `json:"facts,omitempty"`
+	// ExpiresWithin picks live certificates near their end.
+	ExpiresWithin duration.Duration `json:"expires_within,omitzero"`
+	// WithRights picks admins and the holders of roles.
+	WithRights bool `json:"with_rights,omitempty"`
+	Admitted
+}
+
+// Admitted picks what one token, or any token of one key, let in.
+type Admitted struct {
+	TokenID string `json:"token_id,omitempty"`
+	KeyID   string `json:"key_id,omitempty"`
+}
+
+// A Question asks why a name stands as it does or, with a request, what would become of that.
+type Question struct {
+	Name string `json:"name"`
+	// Request is PEM. Without it, the one that waits is judged again.
+	Request []byte     `json:"request,omitempty"`
+	From    netip.Addr `json:"from,omitzero"`
+	// RunPrograms asks the policy programs too, which may have effects.
+	RunPrograms bool `json:"run_programs,omitempty"`
+}
+
+// An Outcome is what becomes of a request.
+type Outcome string
+
+// The outcomes. Unchanged is a repeat from the key that has the certificate.
+const (
+	OutcomeSigned    Outcome = "signed"
+	OutcomeUnchanged Outcome = "unchanged"
+	OutcomeWaiting   Outcome = "waiting"
+	OutcomeRefused   Outcome = "refused"
+)
+
+// An Answer explains a name.
+type Answer struct {
+	Name string `json:"name"`
+	// Rule is the one that governs the name.
+	Rule        string       `json:"rule,omitempty"`
+	Node        *Node        `json:"node,omitempty"`
+	LastRefusal *store.Event `json:"last_refusal,omitempty"`
+	// Decision and Outcome are what the request would meet if it arrived now.
+	Decision *policy.Decision `json:"decision,omitempty"`
+	Outcome  Outcome          `json:"outcome,omitempty"`
+	// ByHand is what signing the waiting request would meet.
+	ByHand *policy.Decision `json:"by_hand,omitempty"`
+}
+
+// Signing signs a waiting request by hand.
+type Signing struct {
+	Name string `json:"name"`
+	// Fingerprint, if set, is that of the request that the operator reviewed.
+	Fingerprint   string            `json:"fingerprint,omitempty"`
+	TTL           duration.Duration `json:"ttl,omitzero"`
+	AllowAltNames bool              `json:"allow_alt_names,omitempty"`
+	Force         bool              `json:"force,omitempty"`
+}
+
+// Generation asks, on an admin's word, for a certificate with all that a PEM request holds.
+type Generation struct {
+	Name    string            `json:"name"`
+	Request []byte            `json:"request"`
+	Admin   bool              `json:"admin,omitempty"`
+	TTL     duration.Duration `json:"ttl,omitzero"`
+}
+
+// A Removal revokes every unexpired certificate of a name.
+type Removal struct {
+	Name string `json:"name"`
+	// Clean also frees the name, and drops its request.
+	Clean bool `json:"clean,omitempty"`
+	// LastAdmin confirms the removal even if no other admin is left.
+	LastAdmin bool `json:"last_admin,omitempty"`
+	// Admitted, if set, leaves alone what it did not let in.
+	Admitted
+}
+
+// A SerialRemoval revokes one serial, known or not.
+type SerialRemoval struct {
+	Serial    string `json:"serial"`
+	LastAdmin bool   `json:"last_admin,omitempty"`
+}
+
+// Purging withdraws a token and cleans what it admitted under a name, and nothing else.
+type Purging struct {
+	Name    string `json:"name"`
+	TokenID string `json:"token_id"`
+	// Expires, if known, spares the CA a record of a token that is long dead.
+	Expires time.Time `json:"expires,omitzero"`
+}
+
+// Removed says what a removal did.
+type Removed struct {
+	Name string `json:"name,omitempty"`
+	// Serials were revoked just now.
+	Serials []store.Serial `json:"serials"`
+	// Cleaned is set if a certificate or a request went.
+	Cleaned bool `json:"cleaned,omitempty"`
+	// Remaining are the name's serials that are still good.
+	Remaining []store.Serial `json:"remaining,omitempty"`
+}
+
+// Granting gives a role to a name's current certificate.
+type Granting struct {
+	Name  string         `json:"name"`
+	Role  store.RoleKind `json:"role"`
+	Scope *limits.Scope  `json:"scope,omitempty"`
+}

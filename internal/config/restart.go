@@ -1,0 +1,21 @@
+package config
+
+// NeedsRestart lists the settings that differ from old's, and that `ca serve` reads only as it starts.
+func (c *Config) NeedsRestart(old *Config) []string {
+	var changed []string
+	for _, setting := range []struct {
+		name string
+		same bool
+	}{
+		{"general.loglevel", c.General.LogLevel == old.General.LogLevel},
+		{"general.logfile", c.General.LogFile == old.General.LogFile},
+		{"server.listen", c.Server.Listen == old.Server.Listen},
+		{"ca.key", c.CA.Key.Equal(old.CA.Key)},
+		{"ca.key_password_file", c.CA.KeyPasswordFile == old.CA.KeyPasswordFile},
+	} {
+		if !setting.same {
+			changed = append(changed, setting.name)
+		}
+	}
+	return changed
+}

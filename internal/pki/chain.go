@@ -1,0 +1,131 @@
+// Package pki holds the CA's keys and chain, the certificate profile and CRLs.
+package pki
+
+import (
+	"bytes"
+	"crypto"
+	"crypto/sha256"
+	"crypto/x509"
+	"encoding/hex"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"go.step.sm/crypto/keyutil"
+)
+
+// ErrWrongKey means that a key belongs to another CA.
+var ErrWrongKey = errors.New("the signing key belongs to none of this CA's certificates")
+
+// A Chain is a CA's certificates: the signing CA first, the root last. They may be one and the same.
+type Chain []*x509.Certificate
+
+// ParseCertificates reads every certificate in PEM data, of which there must be one.
+func ParseCertificates(data []byte) ([]*x509.Certificate, error) {
+	return parseBlocks(data, "CERTIFICATE", x509.ParseCertificate)
+}
+
+func parseBlocks[T any](data []byte, kind string, parse func([]byte) (T, error)) ([]T, error) {
+	var all []T
+	rest := bytes.TrimPrefix(data, []byte("\ufeff"))
+	for {
+		var block *pem.Block
+		if block, rest = pem.Decode(rest); block == nil {
+			break
+		}
+		if block.Type != kind {
+			continue
+		}
+		item, err := parse(block.Bytes)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, item)
+	}
+	// pem.Decode passes over a block that is cut short.
+	if len(all) == 0 || len(all) != bytes.Count(data, []byte("-----BEGIN "+kind+"-----")) {
+		return nil, fmt.Errorf("want one or more whole PEM blocks of the type %s", kind)
+	}
+	return all, nil
+}
+
+// CertificatePEM encodes one certificate's DER.
+func CertificatePEM(der []byte) []byte {
+	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})
+}
+
+// ChainFor finds, among certs in any order, the CA certificate of key and its ancestors.
+func ChainFor(certs []*x509.Certificate, key crypto.PublicKey) (Chain, error) {
+	i := slices.IndexFunc(certs, func(c *x509.Certificate) bool { return keyutil.Equal(c.PublicKey, key) })
+	if i < 0 {
+		return nil, ErrWrongKey
+	}
+	if !certs[i].IsCA {
+		return nil, fmt.Errorf("%q is not a CA certificate", certs[i].Subject.CommonName)
+	}
+	return ChainFrom(certs[i], certs)
+}
+
+// ChainFrom follows first's issuers among certs, up to a root.
+func ChainFrom(first *x509.Certificate, certs []*x509.Certificate) (Chain, error) {
+	chain := Chain{first}
+	for last := first; !Issued(last, last); last = chain.Root() {
+		i := slices.IndexFunc(certs, func(c *x509.Certificate) bool { return !slices.Contains(chain, c) && Issued(c, last) })
+		if i < 0 {
+			return nil, fmt.Errorf("the bundle lacks %q, which issued %q; it needs every CA up to the root",
+				last.Issuer.CommonName, last.Subject.CommonName)
+		}
+		chain = append(chain, certs[i])
+	}
+	return chain, nil
+}
+
+// Issued reports whether ca is a CA, and signed cert. It takes the SHA-1 of imported CAs.
+func Issued(ca, cert *x509.Certificate) bool {
+	return (ca.IsCA || ca.Version == 1) && bytes.Equal(cert.RawIssuer, ca.RawSubject) &&
+		ca.CheckSignature(cert.SignatureAlgorithm, cert.RawTBSCertificate, cert.Signature) == nil
+}
+
+// Signing returns the certificate of the CA that signs nodes.
+func (c Chain) Signing() *x509.Certificate { return c[0] }
+
+// Root returns the self-signed certificate.
+func (c Chain) Root() *x509.Certificate { return c[len(c)-1] }
+
+// NotAfter is when the first of the certificates expires.
+func (c Chain) NotAfter() time.Time {
+	return slices.MinFunc(c, func(a, b *x509.Certificate) int { return a.NotAfter.Compare(b.NotAfter) }).NotAfter
+}
+
+// PEM encodes the chain as a bundle.
+func (c Chain) PEM() []byte {
+	var bundle []byte
+	for _, cert := range c {
+		bundle = append(bundle, CertificatePEM(cert.Raw)...)
+	}
+	return bundle
+}
+
+// Pin is how a bound token names a root: by its public key, which `ca extend` keeps.
+func Pin(root *x509.Certificate) string {
+	sum := sha256.Sum256(root.RawSubjectPublicKeyInfo)
+	return hex.EncodeToString(sum[:])
+}
+
+// BundleFingerprint is the value of Puppet's ca_fingerprint: a digest of the served bytes.
+func BundleFingerprint(bundle []byte) string { return fmt.Sprintf("%X", sha256.Sum256(bundle)) }
+
+// Fingerprint is a digest of DER as Puppet prints it, in hex pairs with colons.
+func Fingerprint(hash crypto.Hash, der []byte) string {
+	h := hash.New()
+	_, _ = h.Write(der)
+	return strings.ReplaceAll(fmt.Sprintf("% X", h.Sum(nil)), " ", ":")
+}
+
+// SameFingerprint compares two digests, whatever their letter case and colons.
+func SameFingerprint(a, b string) bool {
+	return strings.EqualFold(strings.ReplaceAll(a, ":", ""), strings.ReplaceAll(b, ":", ""))
+}

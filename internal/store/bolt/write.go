@@ -1,0 +1,262 @@
+package bolt
+
+import (
+	"cmp"
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/autosignca/autosign-ca/internal/boltfile"
+	"github.com/autosignca/autosign-ca/internal/journal"
+	"github.com/autosignca/autosign-ca/internal/store"
+)
+
+const (
+	maxBatch  = 256
+	pruneStep = 1000
+)
+
+// A job is one caller's share of a transaction, or else something that runs alone.
+type job struct {
+	// check writes nothing, so that its error fails this job alone. One from write fails the batch.
+	check, write func(boltfile.Tx) error
+	alone        func() error
+	err          error
+	done         chan struct{}
+}
+
+// Commit joins the writer's next transaction.
+func (s *Store) Commit(ctx context.Context, c store.Change) error {
+	return s.enqueue(ctx, &job{
+		check: func(tx boltfile.Tx) error { return check(tx, c) },
+		write: func(tx boltfile.Tx) error { return write(tx, c) },
+	})
+}
+
+// Prune works in steps, between which others commit.
+func (s *Store) Prune(ctx context.Context, now time.Time) (err error) {
+	for more := true; more && err == nil; {
+		err = s.enqueue(ctx, &job{
+			check: func(boltfile.Tx) error { return nil },
+			write: func(tx boltfile.Tx) (err error) {
+				more, err = journal.Ledger{Tx: tx}.Prune(now, pruneStep)
+				return err
+			},
+		})
+	}
+	return err
+}
+
+// enqueue waits for the outcome even if ctx ends, once the writer has the job.
+func (s *Store) enqueue(ctx context.Context, j *job) error {
+	j.done = make(chan struct{})
+	select {
+	case s.jobs <- j:
+		<-j.done
+		return j.err
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-s.stop:
+		return errors.New("the store is closed")
+	}
+}
+
+// writer commits whatever queued during the last commit. It needs no timer.
+func (s *Store) writer() {
+	for {
+		var batch []*job
+		select {
+		case j := <-s.jobs:
+			batch = append(batch, j)
+		case <-s.stop:
+			return
+		}
+		for more := true; more && len(batch) < maxBatch; {
+			select {
+			case j := <-s.jobs:
+				batch = append(batch, j)
+			default:
+				more = false
+			}
+		}
+		s.run(batch)
+	}
+}
+
+func (s *Store) run(batch []*job) {
+	var shared, alone []*job
+	for _, j := range batch {
+		if j.alone != nil {
+			alone = append(alone, j)
+		} else {
+			shared = append(shared, j)
+		}
+	}
+	err := s.commit(shared)
+	for _, j := range shared {
+		// A refusal may rest on an earlier job's write, so it falls with the batch too.
+		j.err = cmp.Or(err, j.err)
+		close(j.done)
+	}
+	for _, j := range alone {
+		j.err = j.alone()
+		close(j.done)
+	}
+}
+
+var errNothingToWrite = errors.New("every job was refused")
+
+// commit is the commit point. Only the writer calls it, and only it changes durable and broken.
+func (s *Store) commit(batch []*job) error {
+	if s.broken != nil {
+		return s.broken
+	}
+	var id int
+	err := s.db.Update(func(tx boltfile.Tx) error {
+		id = tx.ID()
+		result := errNothingToWrite
+		for _, j := range batch {
+			if j.err = j.check(tx); j.err != nil {
+				continue
+			}
+			if result = j.write(tx); result != nil {
+				return result
+			}
+		}
+		return result
+	})
+	if errors.Is(err, errNothingToWrite) {
+		return nil
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	defer s.synced.Broadcast()
+	if err == nil {
+		s.durable = id
+		return nil
+	}
+	// If the commit never became visible, as on a full disk, the next may do better.
+	if visible, readErr := s.visible(); readErr != nil || visible != s.durable {
+		s.broken = fmt.Errorf("a write to %s failed half-way (%w); mend the disk and restart the CA", s.path, err)
+		return s.broken
+	}
+	return fmt.Errorf("writing %s: %w", s.path, err)
+}
+
+// check returns the reason, if any, for which c may not be written now.
+func check(tx boltfile.Tx, c store.Change) error {
+	count, _, err := boltfile.Get[counters](tx, boltfile.Meta, "counters")
+	if err != nil {
+		return err
+	}
+	if c.Chain != nil && c.Chain.Version != count.ChainVersion {
+		return store.ErrConflict
+	}
+	added := 0
+	for _, n := range c.Nodes {
+		old, _, err := boltfile.Get[nodeRecord](tx, nodes, n.Name)
+		if err != nil {
+			return err
+		}
+		if old.Version != n.Version {
+			return store.ErrConflict
+		}
+		if old.Request == nil && n.Request != nil {
+			added++
+		}
+	}
+	if added > 0 && c.MaxWaiting > 0 && count.Waiting+added > c.MaxWaiting {
+		return store.ErrFull
+	}
+	return journal.Ledger{Tx: tx}.Check(c.Spends...)
+}
+
+func write(tx boltfile.Tx, c store.Change) error {
+	before, _, err := boltfile.Get[counters](tx, boltfile.Meta, "counters")
+	if err != nil {
+		return err
+	}
+	count, ledger := before, journal.Ledger{Tx: tx}
+	err = errors.Join(
+		writeNodes(tx, c.Nodes, &count),
+		ledger.Record(c.Use, c.Spends...),
+		ledger.Merge(c.Tokens, c.Marks),
+		writeRevocations(tx, c.Revocations, &count),
+		writeEvents(tx, c.Events),
+	)
+	if c.Chain != nil {
+		count.ChainVersion++
+		err = errors.Join(err, boltfile.Put(tx, boltfile.Meta, "chain", c.Chain))
+	}
+	if err != nil || count == before {
+		return err
+	}
+	return boltfile.Put(tx, boltfile.Meta, "counters", count)
+}
+
+func writeNodes(tx boltfile.Tx, changed []store.Node, count *counters) error {
+	// bbolt takes many keys far faster when they are sorted.
+	for _, n := range slices.SortedFunc(slices.Values(changed), func(a, b store.Node) int { return cmp.Compare(a.Name, b.Name) }) {
+		var err error
+		switch waited := tx.In(waiting).Get([]byte(n.Name)) != nil; {
+		case n.Request != nil && !waited:
+			count.Waiting++
+			err = boltfile.Put(tx, waiting, n.Name, true)
+		case n.Request == nil && waited:
+			count.Waiting--
+			err = boltfile.Delete(tx, waiting, n.Name)
+		}
+		if err := errors.Join(err, writeNode(tx, n)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func writeNode(tx boltfile.Tx, n store.Node) error {
+	if n.IsEmpty() {
+		return boltfile.Delete(tx, nodes, n.Name)
+	}
+	version, err := tx.In(nodes).NextSequence()
+	if err != nil {
+		return err
+	}
+	return boltfile.Put(tx, nodes, n.Name, nodeRecord{int64(version), n})
+}
+
+func writeRevocations(tx boltfile.Tx, revoked []store.Revocation, count *counters) error {
+	if len(revoked) > 0 {
+		count.Revision++
+	}
+	for _, r := range slices.SortedStableFunc(slices.Values(revoked), func(a, b store.Revocation) int { return cmp.Compare(a.Serial, b.Serial) }) {
+		if tx.In(revocations).Get([]byte(r.Serial)) != nil {
+			continue
+		}
+		if err := boltfile.Put(tx, revocations, string(r.Serial), r); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func writeEvents(tx boltfile.Tx, added []store.Event) error {
+	key := func(sequence uint64) string { return string(binary.BigEndian.AppendUint64(nil, sequence)) }
+	for _, e := range added {
+		bucket := events
+		if e.Action == store.Refused {
+			bucket = refusals
+		}
+		tx.In(bucket).FillPercent = 1 // keys only rise
+		sequence, err := tx.In(bucket).NextSequence()
+		if err == nil && bucket == refusals && sequence > store.MaxRefusals {
+			err = boltfile.Delete(tx, bucket, key(sequence-store.MaxRefusals))
+		}
+		if err := errors.Join(err, boltfile.Put(tx, bucket, key(sequence), e)); err != nil {
+			return err
+		}
+	}
+	return nil
+}

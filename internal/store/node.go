@@ -1,0 +1,127 @@
+package store
+
+import (
+	"errors"
+	"math/big"
+	"net/netip"
+	"strings"
+	"time"
+
+	"github.com/autosignca/autosign-ca/internal/duration"
+	"github.com/autosignca/autosign-ca/internal/limits"
+	"github.com/autosignca/autosign-ca/internal/reason"
+	"github.com/autosignca/autosign-ca/internal/validator"
+)
+
+// A Node is all that one certname has.
+type Node struct {
+	Name string `json:"name"`
+	// Version never repeats for a name, even after it was removed.
+	Version int64 `json:"-"`
+	Cert    *Cert `json:"cert,omitempty"`
+	// Earlier are the name's other unrevoked certificates, from before a renewal or an import.
+	Earlier []Issued `json:"earlier,omitempty"`
+	Request *Request `json:"request,omitempty"`
+}
+
+// IsEmpty reports whether the name has nothing.
+func (n *Node) IsEmpty() bool { return n.Cert == nil && n.Request == nil && len(n.Earlier) == 0 }
+
+// Issued is what revocation and access need to know of a certificate.
+type Issued struct {
+	Serial   Serial    `json:"serial"`
+	NotAfter time.Time `json:"not_after"`
+	Role     *Role     `json:"role,omitempty"`
+}
+
+// A Cert is a name's current certificate.
+type Cert struct {
+	Issued
+	DER []byte `json:"der"`
+	// Admin mirrors pp_cli_auth.
+	Admin bool `json:"admin,omitempty"`
+	// Stored is when it became the current one.
+	Stored time.Time `json:"stored"`
+	// Revoked outlives the certificate's entry in the CRL.
+	Revoked   time.Time `json:"revoked,omitzero"`
+	Admission Admission `json:"admission"`
+}
+
+// Live reports whether there is a certificate that has neither expired nor been revoked.
+func (c *Cert) Live(now time.Time) bool {
+	return c != nil && c.Revoked.IsZero() && !now.After(c.NotAfter)
+}
+
+// An Admission is how a name came by its certificate. Renewals keep it.
+type Admission struct {
+	At time.Time `json:"at,omitzero"`
+	// By is the operator who signed, generated or imported. It is empty after an autosign.
+	By         string     `json:"by,omitempty"`
+	From       netip.Addr `json:"from,omitzero"`
+	Rule       string     `json:"rule,omitempty"`
+	Validators []string   `json:"validators,omitempty"`
+	TokenID    string     `json:"token_id,omitempty"`
+	KeyID      string     `json:"key_id,omitempty"`
+	Minter     string     `json:"minter,omitempty"`
+	// TTL is the life that a rule or an operator chose. No renewal is longer.
+	TTL duration.Duration `json:"ttl,omitzero"`
+}
+
+// A Request waits for an operator.
+type Request struct {
+	// DER holds the challenge password.
+	DER  []byte     `json:"der"`
+	At   time.Time  `json:"at"`
+	From netip.Addr `json:"from,omitzero"`
+	// Proofs verified when it arrived, and bind whoever signs it.
+	Proofs  []validator.Proof `json:"proofs,omitempty"`
+	Refusal *reason.Refusal   `json:"refusal,omitempty"`
+}
+
+// A RoleKind is a set of rights below an admin's.
+type RoleKind string
+
+// The roles that an admin may grant.
+const (
+	Viewer      RoleKind = "viewer"
+	Provisioner RoleKind = "provisioner"
+	Proxy       RoleKind = "proxy"
+)
+
+// A Role belongs to a certificate's serial, and passes on only by renewal.
+type Role struct {
+	Kind RoleKind `json:"kind"`
+	// Grant identifies this granting. A provisioner's tokens carry it, and die with it.
+	Grant string        `json:"grant"`
+	Scope *limits.Scope `json:"scope,omitempty"`
+}
+
+// A Revocation is never removed, so that a clock that jumps ahead undoes none.
+type Revocation struct {
+	Serial Serial    `json:"serial"`
+	At     time.Time `json:"at"`
+	// NotAfter is zero if the certificate is unknown. It then stays in the CRL for good.
+	NotAfter time.Time `json:"not_after,omitzero"`
+}
+
+// A Serial is a serial number of the signing CA's, in upper-case hex with no leading zeros.
+type Serial string
+
+// SerialOf spells a number as a Serial.
+func SerialOf(n *big.Int) Serial { return Serial(strings.ToUpper(n.Text(16))) }
+
+// ParseSerial reads hex as OpenSSL and Puppet's inventory write it.
+func ParseSerial(text string) (Serial, error) {
+	digits := strings.TrimPrefix(strings.ToLower(strings.ReplaceAll(text, ":", "")), "0x")
+	n, ok := new(big.Int).SetString(digits, 16)
+	if !ok || n.Sign() < 0 || n.BitLen() > 160 {
+		return "", errors.New("want a serial number in hex, of 20 bytes at most")
+	}
+	return SerialOf(n), nil
+}
+
+// Int returns the number.
+func (s Serial) Int() *big.Int {
+	n, _ := new(big.Int).SetString(string(s), 16)
+	return n
+}
