@@ -1,0 +1,95 @@
+package cacli
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/autosignca/autosign-ca/internal/api"
+	"github.com/autosignca/autosign-ca/internal/cli/ui"
+	"github.com/autosignca/autosign-ca/internal/client"
+	"github.com/autosignca/autosign-ca/internal/duration"
+	"github.com/autosignca/autosign-ca/internal/store"
+)
+
+func (a *app) auditCommand() *cobra.Command {
+	var query api.Query
+	var since string
+	var actions []string
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:   "audit [NAME | PATTERN]",
+		Short: "Show who admitted a node, on which token, and when",
+		Long: `Prints the audit trail, oldest first: every issue, revocation and admin's action,
+and the latest 10,000 refusals.`,
+		Example: `  ca audit web01.example.com
+  ca audit --action refused --since 1h`,
+		Args: cobra.MaximumNArgs(1),
+	}
+	cmd.Flags().StringVar(&query.TokenID, "token", "", "only events of the token with this `ID`")
+	cmd.Flags().StringVar(&query.By, "by", "", "only what this `caller` did: a certname, or local:USER")
+	cmd.Flags().StringSliceVar(&actions, "action", nil, "only this `action`, such as signed, refused or revoked")
+	cmd.Flags().StringVar(&since, "since", "", "only events after this `time`: 2h, 7d, 2026-01-31 or 2026-01-31T12:00:00Z")
+	jsonFlag(cmd, &asJSON)
+	return a.operate(cmd, func(ctx context.Context, ca *session, args []string) (err error) {
+		if err := oneOf("--action", actions, store.Actions()...); err != nil {
+			return err
+		}
+		for _, action := range actions {
+			query.Actions = append(query.Actions, store.Action(action))
+		}
+		if query.Since, err = parseSince(since); err != nil {
+			return err
+		}
+		query.Name = strings.Join(args, "")
+		listing := ui.NewListing(a.Out, asJSON, []string{"TIME", "ACTION", "NAME", "DETAIL"}, func(e store.Event) []string {
+			return []string{ui.Time(e.At), string(e.Action), e.Name, circumstances(e)}
+		})
+		return closeListing(a, listing, client.Each(ctx, ca.Client, api.Audit, query, listing.Add), "no event matches")
+	})
+}
+
+func parseSince(text string) (time.Time, error) {
+	if text == "" {
+		return time.Time{}, nil
+	}
+	if ago, err := duration.Parse(text); err == nil {
+		return time.Now().Add(-ago.Std()), nil
+	}
+	for _, layout := range []string{time.DateOnly, time.RFC3339} {
+		if t, err := time.Parse(layout, text); err == nil {
+			return t, nil
+		}
+	}
+	return time.Time{}, errors.New("--since: want a duration such as 2h, or a time such as 2026-01-31 or 2026-01-31T12:00:00Z")
+}
+
+// circumstances is all that an event says beyond its time, action and name.
+func circumstances(e store.Event) string {
+	var parts []string
+	add := func(label, value string) {
+		if value != "" {
+			parts = append(parts, label+value)
+		}
+	}
+	if e.Refusal != nil {
+		add("", e.Refusal.Error())
+	}
+	add("by ", e.By)
+	add("token ", e.TokenID)
+	add("minted by ", e.Minter)
+	add("key ", e.KeyID)
+	if validators := strings.Join(e.Validators, " and "); validators != "jwt_token" {
+		add("approved by ", validators)
+	}
+	add("rule ", e.Rule)
+	if e.From.IsValid() {
+		add("from ", e.From.String())
+	}
+	add("", e.Detail)
+	add("serial ", string(e.Serial))
+	return join(parts...)
+}

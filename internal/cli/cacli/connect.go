@@ -1,0 +1,173 @@
+package cacli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/autosignca/autosign-ca/internal/api"
+	"github.com/autosignca/autosign-ca/internal/client"
+	"github.com/autosignca/autosign-ca/internal/folder"
+	"github.com/autosignca/autosign-ca/internal/server"
+)
+
+type remoteFlags struct{ server, caCert, cert, key string }
+
+// A session is a way to the CA. The same handlers answer whether that is running, stopped or remote.
+type session struct {
+	*client.Client
+	// stopped is set if the handlers run in this process.
+	stopped bool
+	close   func() error
+}
+
+// operate makes cmd an operator's command, which runs with a session.
+func (a *app) operate(cmd *cobra.Command, run func(ctx context.Context, ca *session, args []string) error) *cobra.Command {
+	a.bindRemote(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		ca, err := a.connect(cmd.Context())
+		if err != nil {
+			return err
+		}
+		if err = a.checkConfig(cmd.Context(), ca); err == nil {
+			err = run(cmd.Context(), ca, args)
+		}
+		return errors.Join(err, ca.close())
+	}
+	return cmd
+}
+
+func (a *app) bindRemote(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&a.remote.server, "server", "", "the `URL` of a remote CA, in place of the one in the data folder")
+	cmd.Flags().StringVar(&a.remote.caCert, "cacert", "", "with --server: the `file` of the CA's certificates")
+	cmd.Flags().StringVar(&a.remote.cert, "cert", "", "with --server: the `file` of your certificate")
+	cmd.Flags().StringVar(&a.remote.key, "key", "", "with --server: the `file` of your private key")
+}
+
+// connect opens a session, which the caller closes.
+func (a *app) connect(ctx context.Context) (*session, error) {
+	if a.remote != (remoteFlags{}) {
+		return a.remote.connect()
+	}
+	f := a.folder()
+	unlock, err := f.Claim(ctx)
+	switch {
+	case err == nil:
+		return a.inProcess(ctx, f, unlock)
+	case errors.Is(err, folder.ErrServing):
+		return plain(client.Local(f.Dial, a.user())), nil
+	}
+	return nil, err
+}
+
+func plain(c *client.Client) *session {
+	return &session{Client: c, close: func() error { c.Close(); return nil }}
+}
+
+func (r remoteFlags) connect() (*session, error) {
+	if r.server == "" || r.caCert == "" || (r.cert == "") != (r.key == "") {
+		return nil, errors.New("a remote CA needs --server and --cacert, and for most commands --cert and --key")
+	}
+	var files [3][]byte
+	for i, path := range []string{r.caCert, r.cert, r.key} {
+		if path == "" {
+			continue
+		}
+		var err error
+		if files[i], err = os.ReadFile(path); err != nil {
+			return nil, err
+		}
+	}
+	config, err := client.TLSConfig(files[0], files[1], files[2])
+	if err != nil {
+		return nil, err
+	}
+	c, err := client.New(r.server, config)
+	if err != nil {
+		return nil, fmt.Errorf("--server: %w", err)
+	}
+	return plain(c), nil
+}
+
+// inProcess opens a stopped CA, and serves it over pipes.
+func (a *app) inProcess(ctx context.Context, f folder.Folder, unlock func()) (_ *session, err error) {
+	defer func() {
+		if err != nil {
+			unlock()
+		}
+	}()
+	c, err := f.LoadConfig()
+	if err != nil {
+		return nil, err
+	}
+	for _, warning := range c.Warnings {
+		a.Warnf("%s", warning)
+	}
+	// The command itself reports what happens, and the audit trail keeps it.
+	log := slog.New(slog.DiscardHandler)
+	ca, err := f.Open(ctx, c, log)
+	if err != nil {
+		return nil, err
+	}
+	pipes := pipeListener{conns: make(chan net.Conn), closed: make(chan struct{})}
+	handlers := &http.Server{Handler: server.New(ca, log).LocalHandler()}
+	go func() { _ = handlers.Serve(pipes) }()
+	local := client.Local(pipes.dial, a.user())
+	return &session{Client: local, stopped: true, close: func() error {
+		defer unlock()
+		local.Close()
+		return errors.Join(handlers.Close(), ca.Store().Close())
+	}}, nil
+}
+
+// checkConfig refuses a --config that the running server does not use, rather than pass over it.
+func (a *app) checkConfig(ctx context.Context, ca *session) error {
+	if a.config == "" || ca.stopped {
+		return nil
+	}
+	if a.remote.server != "" {
+		return errors.New("a remote CA has its own configuration; leave out --config")
+	}
+	site, err := client.Call(ctx, ca.Client, api.GetSite, api.None{})
+	if err != nil {
+		return err
+	}
+	ours, _ := os.Stat(a.config)
+	if theirs, _ := os.Stat(site.Config); !os.SameFile(ours, theirs) {
+		return fmt.Errorf("the CA is running with %s; leave out --config, or stop the CA first", site.Config)
+	}
+	return nil
+}
+
+type pipeListener struct {
+	conns  chan net.Conn
+	closed chan struct{}
+}
+
+func (l pipeListener) dial(context.Context) (net.Conn, error) {
+	ours, theirs := net.Pipe()
+	select {
+	case l.conns <- theirs:
+		return ours, nil
+	case <-l.closed:
+		return nil, net.ErrClosed
+	}
+}
+
+func (l pipeListener) Accept() (net.Conn, error) {
+	select {
+	case conn := <-l.conns:
+		return conn, nil
+	case <-l.closed:
+		return nil, net.ErrClosed
+	}
+}
+
+func (l pipeListener) Close() error { close(l.closed); return nil }
+func (pipeListener) Addr() net.Addr { return &net.UnixAddr{Name: "pipe", Net: "unix"} }

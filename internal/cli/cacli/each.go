@@ -1,0 +1,46 @@
+package cacli
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/autosignca/autosign-ca/internal/cli/ui"
+	"github.com/autosignca/autosign-ca/internal/client"
+)
+
+// each works through all the items even if some fail, and then fails itself.
+func each[T any](a *app, items []T, do func(T) error) (result error) {
+	for _, item := range items {
+		err := do(item)
+		if _, gone := errors.AsType[*client.Unreachable](err); gone {
+			return err
+		} else if err != nil {
+			a.Report(err)
+			result = ui.Exit(1)
+		}
+	}
+	return result
+}
+
+// closeListing ends a listing, unless it failed: half a JSON array must not pass for a whole one.
+func closeListing[T any](a *app, listing *ui.Listing[T], err error, ifEmpty string) error {
+	if err != nil {
+		return err
+	}
+	if listing.Count == 0 {
+		a.Notef("%s", ifEmpty)
+	}
+	return listing.Close()
+}
+
+// oneOf checks a flag's values.
+func oneOf[T ~string](flag string, values []string, allowed ...T) error {
+	for _, value := range values {
+		if !slices.Contains(allowed, T(value)) {
+			return fmt.Errorf("%s %q: want one of %s", flag, value, strings.ReplaceAll(strings.Trim(fmt.Sprint(allowed), "[]"), " ", ", "))
+		}
+	}
+	return nil
+}

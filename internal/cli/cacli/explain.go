@@ -1,0 +1,96 @@
+package cacli
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+
+	"github.com/spf13/cobra"
+
+	"github.com/autosignca/autosign-ca/internal/api"
+	"github.com/autosignca/autosign-ca/internal/cli/ui"
+	"github.com/autosignca/autosign-ca/internal/client"
+	"github.com/autosignca/autosign-ca/internal/csr"
+	"github.com/autosignca/autosign-ca/internal/facts"
+)
+
+func (a *app) explainCommand() *cobra.Command {
+	var q api.Question
+	var file, from string
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:   "explain NAME",
+		Short: "Show why a name is, or would be, signed or not",
+		Long: `Shows how a name stands and its last refusal. A waiting request, or the one in --csr,
+goes through the whole decision as if it arrived now. Nothing is spent or stored.`,
+		Example: `  ca explain web01.example.com
+  ca explain web01.example.com --csr web01.pem --from 10.0.0.7`,
+		Args: cobra.ExactArgs(1),
+	}
+	cmd.Flags().StringVar(&file, "csr", "", "judge the request in this `file`; - is standard input")
+	cmd.Flags().StringVar(&from, "from", "", "the `address` that the request comes from")
+	cmd.Flags().BoolVar(&q.RunPrograms, "run-programs", false, "ask the policy programs too, which may have effects")
+	jsonFlag(cmd, &asJSON)
+	return a.operate(cmd, func(ctx context.Context, ca *session, args []string) (err error) {
+		if q.Name = args[0]; from != "" {
+			if q.From, err = netip.ParseAddr(from); err != nil {
+				return fmt.Errorf("--from %q: want an IP address", from)
+			}
+		}
+		if file != "" {
+			if q.Request, err = a.readInput(file, csr.MaxSize); err != nil {
+				return err
+			}
+			if len(q.Request) == 0 { // which JSON could not tell from no request at all
+				q.Request = []byte("\n")
+			}
+		}
+		site, err := client.Call(ctx, ca.Client, api.GetSite, api.None{})
+		if err != nil {
+			return err
+		}
+		answer, err := client.Call(ctx, ca.Client, api.Explain, q)
+		if err != nil {
+			return err
+		}
+		if asJSON {
+			return ui.JSON(a.Out, answer)
+		}
+		a.printAnswer(answer, site.FactNames)
+		return nil
+	})
+}
+
+var outcomes = map[api.Outcome]string{
+	api.OutcomeSigned:    "sent now, the request would be signed",
+	api.OutcomeUnchanged: "sent now, the request would change nothing: its key has the certificate",
+	api.OutcomeWaiting:   "sent now, the request would wait for an operator",
+	api.OutcomeRefused:   "sent now, the request would be refused, and not kept",
+}
+
+func (a *app) printAnswer(answer api.Answer, factNames facts.Names) {
+	fields := ui.Fields{Out: a.Out}
+	switch {
+	case answer.Decision != nil:
+		a.Decision(answer.Decision, factNames)
+		fields.Add("outcome", outcomes[answer.Outcome])
+	case answer.Node != nil:
+		a.printNode(*answer.Node)
+		fields.Add("rule", answer.Rule)
+	default:
+		fields.Add("name", answer.Name)
+		fields.Add("state", "no certificate, and no waiting request")
+		fields.Add("rule", answer.Rule)
+	}
+	if d := answer.ByHand; d != nil && d.Refusal != nil {
+		fields.Add("by hand", "`ca sign` would refuse, "+d.Refusal.Error())
+	} else if d != nil {
+		fields.Add("by hand", "`ca sign "+answer.Name+"` would sign it")
+	}
+	if e := answer.LastRefusal; e != nil {
+		fields.Add("last refusal", join(ui.Time(e.At), circumstances(*e)))
+		if answer.Decision == nil {
+			fields.Add("next step", e.Refusal.Hint)
+		}
+	}
+}

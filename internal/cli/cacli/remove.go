@@ -1,0 +1,198 @@
+package cacli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/autosignca/autosign-ca/internal/api"
+	"github.com/autosignca/autosign-ca/internal/cli/ui"
+	"github.com/autosignca/autosign-ca/internal/client"
+	"github.com/autosignca/autosign-ca/internal/names"
+	"github.com/autosignca/autosign-ca/internal/reason"
+)
+
+// fewNames is how many names go at once without a question.
+const fewNames = 5
+
+// removal is one run of `ca revoke` or `ca clean`.
+type removal struct {
+	*app
+	api.Removal
+	yes bool
+}
+
+func (r *removal) bind(cmd *cobra.Command) {
+	cmd.Flags().BoolVarP(&r.yes, "yes", "y", false, "do not ask before removing many names, or the last admin")
+}
+
+func (a *app) revokeCommand() *cobra.Command {
+	r := &removal{app: a}
+	var serials []string
+	cmd := &cobra.Command{
+		Use:   "revoke [NAME | PATTERN]...",
+		Short: "Revoke certificates",
+		Long: `Revokes every unexpired certificate of each name. The name stays taken until it is cleaned.
+After a leak, --token and --signed-by list and then revoke all that was so admitted, through renewals.`,
+		Example: `  ca revoke web01.example.com
+  ca revoke --serial 4F2A
+  ca revoke --signed-by ci --yes`,
+	}
+	r.bind(cmd)
+	admittedFlags(cmd, &r.Admitted, "revoke")
+	cmd.Flags().StringArrayVar(&serials, "serial", nil, "revoke the certificate with this serial, in `hex`, even if it is unknown here")
+	cmd.MarkFlagsMutuallyExclusive("serial", "token")
+	cmd.MarkFlagsMutuallyExclusive("serial", "signed-by")
+	return a.operate(cmd, func(ctx context.Context, ca *session, args []string) error {
+		switch {
+		case len(args) > 0 && (len(serials) > 0 || r.Admitted != api.Admitted{}):
+			return errors.New("give names, or one of --serial, --token and --signed-by, not both")
+		case len(serials) > 0:
+			return each(a, serials, func(serial string) error { return r.serial(ctx, ca, serial) })
+		case r.Admitted != api.Admitted{}:
+			return r.admitted(ctx, ca)
+		case len(args) == 0:
+			return errors.New("say what to revoke: names, --serial, --token or --signed-by")
+		}
+		return r.named(ctx, ca, args, api.Signed, api.Expired)
+	})
+}
+
+func (a *app) cleanCommand() *cobra.Command {
+	r := &removal{app: a, Removal: api.Removal{Clean: true}}
+	cmd := &cobra.Command{
+		Use:     "clean (NAME | PATTERN)...",
+		Short:   "Revoke certificates, drop requests, and free their names",
+		Long:    "Revokes each name's certificates and drops its request, so that it can enrol again. No spent token comes back to life.",
+		Example: "  ca clean web01.example.com\n  ca clean '*.old.example.com' --yes",
+		Args:    cobra.MinimumNArgs(1),
+	}
+	r.bind(cmd)
+	return a.operate(cmd, func(ctx context.Context, ca *session, args []string) error { return r.named(ctx, ca, args) })
+}
+
+// named removes names, and what patterns match in the given states. A pattern may match more than was meant, so it asks.
+func (r *removal) named(ctx context.Context, ca *session, args []string, states ...api.State) error {
+	patterns, err := parsePatterns(args)
+	if err != nil {
+		return err
+	}
+	var picked []string
+	for _, p := range patterns {
+		if p.IsExact() {
+			picked = append(picked, p.String())
+		}
+	}
+	patterns = slices.DeleteFunc(patterns, names.Pattern.IsExact)
+	if len(patterns) > 0 {
+		matched, err := r.list(ctx, ca, api.Filter{Match: patterns, States: states})
+		if err != nil {
+			return err
+		}
+		picked = append(picked, matched...)
+	}
+	return r.all(ctx, ca, slices.Compact(slices.Sorted(slices.Values(picked))), len(patterns) > 0)
+}
+
+// admitted withdraws the token first, so that the list cannot grow behind our back.
+func (r *removal) admitted(ctx context.Context, ca *session) error {
+	if r.TokenID != "" {
+		if _, err := r.revokeToken(ctx, ca, r.TokenID); err != nil {
+			return err
+		}
+	}
+	picked, err := r.list(ctx, ca, api.Filter{Admitted: r.Admitted, States: []api.State{api.Signed}})
+	if err == nil {
+		err = r.all(ctx, ca, picked, false)
+	}
+	if r.KeyID != "" && r.TokenID == "" {
+		r.Hintf("while key %s is configured it can admit more: take it out, run `ca reload`, and then run this again", r.KeyID)
+	}
+	return err
+}
+
+func (r *removal) list(ctx context.Context, ca *session, filter api.Filter) (picked []string, err error) {
+	listing := r.nodeListing(false)
+	err = client.Each(ctx, ca.Client, api.ListNodes, filter, func(n api.Node) error {
+		picked = append(picked, n.Name)
+		return listing.Add(n)
+	})
+	return picked, closeListing(r.app, listing, err, "no name matches")
+}
+
+func (r *removal) all(ctx context.Context, ca *session, picked []string, ask bool) error {
+	verb := "Revoke"
+	if r.Clean {
+		verb = "Clean"
+	}
+	if (ask && len(picked) > 0 || len(picked) > fewNames) && !r.yes {
+		if err := r.Confirm(fmt.Sprintf("%s %s?", verb, ui.Count(len(picked), "name"))); err != nil {
+			return err
+		}
+	}
+	return each(r.app, picked, func(name string) error {
+		in := r.Removal
+		in.Name = name
+		removed, err := r.guarded(func(lastAdmin bool) (api.Removed, error) {
+			in.LastAdmin = lastAdmin
+			return client.Call(ctx, ca.Client, api.Remove, in)
+		})
+		switch {
+		case r.Clean && reason.CodeOf(err) == reason.NotFound:
+			r.Notef("%s has nothing to clean", name)
+		case err != nil:
+			return err
+		case removed.Cleaned:
+			fmt.Fprintln(r.Out, join("cleaned "+name, revokedSerials(removed)))
+		case len(removed.Serials) == 0:
+			r.Notef("%s has nothing more to revoke", name)
+		default:
+			fmt.Fprintln(r.Out, name+": "+revokedSerials(removed))
+		}
+		return nil
+	})
+}
+
+func revokedSerials(removed api.Removed) string {
+	if len(removed.Serials) == 0 {
+		return ""
+	}
+	return "revoked serial " + strings.Trim(fmt.Sprint(removed.Serials), "[]")
+}
+
+// guarded asks before a removal that would leave no admin.
+func (r *removal) guarded(remove func(lastAdmin bool) (api.Removed, error)) (api.Removed, error) {
+	removed, err := remove(r.yes)
+	if refusal := reason.From(err); refusal != nil && refusal.Code == reason.LastAdmin {
+		if err := r.Confirm(refusal.Detail + ". Remove it?"); err != nil {
+			return removed, err
+		}
+		return remove(true)
+	}
+	return removed, err
+}
+
+func (r *removal) serial(ctx context.Context, ca *session, serial string) error {
+	removed, err := r.guarded(func(lastAdmin bool) (api.Removed, error) {
+		return client.Call(ctx, ca.Client, api.RevokeSerial, api.SerialRemoval{Serial: serial, LastAdmin: lastAdmin})
+	})
+	switch {
+	case err != nil:
+		return err
+	case len(removed.Serials) == 0:
+		r.Notef("serial %s is revoked already", serial)
+	case removed.Name == "":
+		fmt.Fprintln(r.Out, revokedSerials(removed))
+		r.Notef("no certificate here has that serial, so it stays in the CRL for good")
+	default:
+		fmt.Fprintln(r.Out, removed.Name+": "+revokedSerials(removed))
+	}
+	if n := len(removed.Remaining); n > 0 {
+		r.Warnf("%s still has %s; `ca revoke %[1]s` revokes them all", removed.Name, ui.Count(n, "good certificate"))
+	}
+	return nil
+}

@@ -1,0 +1,86 @@
+// Package cacli is the command line of ca.
+package cacli
+
+import (
+	"cmp"
+	"os/user"
+
+	"github.com/spf13/cobra"
+
+	"github.com/autosignca/autosign-ca/internal/cli/ui"
+	"github.com/autosignca/autosign-ca/internal/folder"
+	"github.com/autosignca/autosign-ca/internal/version"
+)
+
+// app is what every command shares.
+type app struct {
+	*ui.Terminal
+	dir, config string
+	remote      remoteFlags
+}
+
+// Run executes a command line, and returns its exit code.
+func Run(t *ui.Terminal, args []string) int { return t.Run(Command(t), args) }
+
+// Command returns the tree of commands.
+func Command(t *ui.Terminal) *cobra.Command {
+	a := &app{Terminal: t}
+	root := &cobra.Command{
+		Use:     "ca",
+		Short:   "A certificate authority for Puppet and OpenVox that admits nodes on single-use tokens",
+		Version: version.String(),
+		Example: `  ca init --hostname ca.example.com --listen :8140
+  ca serve
+  ca token create web01.example.com --fact pp_role=web`,
+	}
+	root.PersistentFlags().StringVar(&a.dir, "dir", "", "the CA's data `folder` (default $AUTOSIGN_CA_DIR, /var/lib/autosign-ca or ~/.local/state/autosign-ca)")
+	root.PersistentFlags().StringVar(&a.config, "config", "", "the configuration `file` (default ca.yaml in the data folder)")
+	add := func(title string, commands ...*cobra.Command) {
+		root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
+		for _, cmd := range commands {
+			cmd.GroupID = title
+			root.AddCommand(cmd)
+		}
+	}
+	add("Running the CA",
+		a.initCommand(),
+		a.serveCommand(),
+		a.reloadCommand(),
+		a.doctorCommand(),
+	)
+	add("Admitting nodes",
+		a.tokenCommand(),
+		a.enrollCommand(),
+		a.signCommand(),
+		a.generateCommand(),
+		a.roleCommand(),
+	)
+	add("Looking and removing",
+		a.listCommand(),
+		a.showCommand(),
+		a.explainCommand(),
+		a.auditCommand(),
+		a.revokeCommand(),
+		a.cleanCommand(),
+	)
+	return root
+}
+
+func (a *app) folder() folder.Folder {
+	return folder.Folder{Dir: cmp.Or(a.dir, folder.DefaultDir(a.Getenv)), Config: a.config, Getenv: a.Getenv}
+}
+
+// user names the person at this terminal, for the audit trail.
+func (a *app) user() string {
+	if name := a.Getenv("SUDO_USER"); name != "" {
+		return name
+	}
+	if account, err := user.Current(); err == nil {
+		return account.Username
+	}
+	return "unknown"
+}
+
+func jsonFlag(cmd *cobra.Command, asJSON *bool) {
+	cmd.Flags().BoolVar(asJSON, "json", false, "print JSON")
+}

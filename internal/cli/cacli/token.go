@@ -1,0 +1,130 @@
+package cacli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	"github.com/autosignca/autosign-ca/internal/api"
+	"github.com/autosignca/autosign-ca/internal/cli/mint"
+	"github.com/autosignca/autosign-ca/internal/cli/ui"
+	"github.com/autosignca/autosign-ca/internal/client"
+	"github.com/autosignca/autosign-ca/internal/journal"
+)
+
+func (a *app) tokenCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "token",
+		Short:   "Mint, inspect and withdraw tokens",
+		Example: "  ca token create web01.example.com --fact pp_role=web",
+	}
+	cmd.AddCommand(
+		a.tokenCreateCommand(),
+		a.tokenInspectCommand(),
+		a.tokenListCommand(),
+		a.tokenRevokeCommand(),
+	)
+	return cmd
+}
+
+func (a *app) tokenCreateCommand() *cobra.Command {
+	var flags mint.Flags
+	cmd := &cobra.Command{
+		Use:   "create NAME",
+		Short: "Mint a token",
+		Long: `Mints a token for a certname, a glob such as '*.web.example.com', or a /regular expression/.
+By default it works once, and lasts for jwt_token.validity.`,
+		Example: `  ca token create web01.example.com --fact pp_role=web
+  ca token create '*.ci.example.com' --uses 20 --ttl 1d --fact pp_role=runner --allow-fact pp_uuid
+  ca token create web01.example.com --format csr-attributes > csr_attributes.yaml`,
+	}
+	flags.Bind(cmd)
+	cmd.Flags().BoolVar(&flags.Reusable, "reusable", false, "let it admit any number of certificates")
+	return a.operate(cmd, func(ctx context.Context, ca *session, args []string) error {
+		site, err := client.Call(ctx, ca.Client, api.GetSite, api.None{})
+		if err != nil {
+			return err
+		}
+		source := mint.Source{FactNames: site.FactNames, Bundle: []byte(site.Bundle), CAPort: site.Port, Mint: ca.Mint}
+		if u, err := client.ParseURL(a.remote.server); err == nil {
+			source.CAServer = u.Hostname()
+			source.CAPort, _ = strconv.Atoi(u.Port())
+		} else if len(site.Hostnames) > 0 {
+			source.CAServer = site.Hostnames[0]
+		}
+		return flags.Run(ctx, a.Terminal, args, source)
+	})
+}
+
+func (a *app) tokenListCommand() *cobra.Command {
+	var asJSON bool
+	var states []string
+	cmd := &cobra.Command{
+		Use:     "list",
+		Short:   "List tokens and their uses",
+		Long:    "Lists the tokens that were minted, used or revoked here. A token's entry goes a day after it expires.",
+		Example: "  ca token list --state live",
+		Args:    cobra.NoArgs,
+	}
+	jsonFlag(cmd, &asJSON)
+	cmd.Flags().StringSliceVar(&states, "state", nil, "only tokens in this `state`: live, spent, expired or revoked")
+	return a.operate(cmd, func(ctx context.Context, ca *session, _ []string) error {
+		if err := oneOf("--state", states, "live", "spent", "expired", "revoked"); err != nil {
+			return err
+		}
+		listing := ui.NewListing(a.Out, asJSON, []string{"ID", "STATE", "USES", "EXPIRES", "NAME"}, func(t api.Token) []string {
+			return []string{t.ID, t.State, uses(t.Used, t.Uses), ui.Time(t.Expires), t.Subject}
+		})
+		err := client.Each(ctx, ca.Client, api.ListTokens, api.None{}, func(t api.Token) error {
+			if len(states) > 0 && !slices.Contains(states, t.State) {
+				return nil
+			}
+			return listing.Add(t)
+		})
+		return closeListing(a, listing, err, "there are no such tokens")
+	})
+}
+
+func uses(used, allowed int) string {
+	if allowed == 0 {
+		return fmt.Sprintf("%d of any", used)
+	}
+	return fmt.Sprintf("%d of %d", used, allowed)
+}
+
+func (a *app) tokenRevokeCommand() *cobra.Command {
+	return a.operate(&cobra.Command{
+		Use:     "revoke ID...",
+		Short:   "Withdraw tokens",
+		Long:    "Withdraws tokens by id, even ones minted elsewhere. What they have admitted stays; `ca revoke --token` revokes that too.",
+		Example: "  ca token revoke 0b9c1c1e-5f0e-4b5e-9d55-0f6a7f3f8a11",
+		Args:    cobra.MinimumNArgs(1),
+	}, func(ctx context.Context, ca *session, ids []string) error {
+		return each(a, ids, func(id string) error {
+			was, err := a.revokeToken(ctx, ca, id)
+			if err == nil && was.Used > 0 {
+				a.Hintf("it has admitted %s; to revoke those too, run `ca revoke --token %s`", ui.Count(was.Used, "certificate"), id)
+			}
+			return err
+		})
+	})
+}
+
+func (a *app) revokeToken(ctx context.Context, ca *session, id string) (journal.Entry, error) {
+	if len(id) > 128 { // which also keeps a pasted token out of the audit trail
+		return journal.Entry{}, errors.New("that is too long for a token's id; `ca token inspect` shows the id of a token")
+	}
+	was, err := client.Call(ctx, ca.Client, api.RevokeToken, api.TokenID{ID: id})
+	if err != nil {
+		return was, err
+	}
+	if was.ID == "" {
+		a.Warnf("no token with the id %s is known here; check the id, unless the token was minted elsewhere or is long expired", id)
+	}
+	_, err = fmt.Fprintf(a.Out, "revoked token %s\n", id)
+	return was, err
+}
