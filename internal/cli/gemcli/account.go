@@ -34,12 +34,20 @@ func serviceAccount(name string) (*account, error) {
 		}
 		return newAccount(u)
 	}
-	for _, name := range []string{"pe-puppet", "puppet"} {
-		if u, err := user.Lookup(name); err == nil && os.Geteuid() == 0 {
-			return newAccount(u)
-		}
+	if u := puppetUser(); u != nil && os.Geteuid() == 0 {
+		return newAccount(u)
 	}
 	return nil, nil
+}
+
+// puppetUser returns the account that Puppet Server's packages make, or nil.
+func puppetUser() *user.User {
+	for _, name := range []string{"pe-puppet", "puppet"} {
+		if u, err := user.Lookup(name); err == nil {
+			return u
+		}
+	}
+	return nil
 }
 
 func newAccount(u *user.User) (*account, error) {

@@ -54,7 +54,7 @@ mend. It exits 1 if one is an error. Only root can check for another account.`,
 			}
 			callers := a.find(a.Getenv)
 			err = d.service.act(func() {
-				d.findings.OK("account", "checking as the account %s", d.user())
+				d.checkAccount(userName != "")
 				if c := d.checkFiles(d.checkSearch(callers), d.getenv); c != nil {
 					d.checkHook(c)
 					d.checkJournal(cmd.Context(), c)
@@ -76,6 +76,16 @@ mend. It exits 1 if one is an error. Only root can check for another account.`,
 func (d *doctor) user() string {
 	name, _ := d.service.names()
 	return name
+}
+
+// checkAccount warns where the mends would hand Puppet Server's files to the wrong account.
+func (d *doctor) checkAccount(named bool) {
+	if u := puppetUser(); !named && u != nil && u.Username != d.user() {
+		d.findings.Warn("account", "sudo autosign doctor",
+			"checking as %s, not as %s: apply the mends below only if %[1]s runs the hook", d.user(), u.Username)
+	} else {
+		d.findings.OK("account", "checking as the account %s", d.user())
+	}
 }
 
 func (d *doctor) getenv(name string) string {

@@ -36,10 +36,10 @@ func (d *doctor) checkPuppetConf(path string) {
 		d.failAccess("puppet.conf", "Puppet's configuration", path, read, "autosign doctor --puppet-conf FILE")
 		return
 	}
-	switch setting := autosignSetting(string(data), filepath.Dir(path)); {
-	case setting == "" || setting == "false":
+	switch setting := autosignSetting(string(data), filepath.Dir(path)); setting {
+	case "", "false":
 		d.findings.Fail("puppet.conf", point, "%s does not point autosign at the hook", path)
-	case setting == "true":
+	case "true":
 		d.findings.Fail("puppet.conf", point, "%s has autosign = true, so every request is signed", path)
 	default:
 		d.findings.OK("puppet.conf", "%s has autosign = %s", path, setting)
