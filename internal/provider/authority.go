@@ -1,0 +1,68 @@
+package provider
+
+import (
+	"context"
+	"crypto/x509"
+	"errors"
+	"time"
+
+	"github.com/autosignca/autosign-ca/internal/bootstrap"
+	"github.com/autosignca/autosign-ca/internal/facts"
+	"github.com/autosignca/autosign-ca/internal/token"
+)
+
+// An authority is whatever signs the site's nodes: our CA, Puppet Server's, or one that we cannot call.
+type authority interface {
+	// withdraw ends a token, or returns errCannotWithdraw.
+	withdraw(ctx context.Context, id string) error
+	// purge removes the node of a token. One that is gone already is no error.
+	purge(ctx context.Context, name string, t issued) (purged, error)
+	// certificate returns the name's live certificate, which must be that of
+	// tokenID if the CA can tell. Otherwise its error is a notSigned.
+	certificate(ctx context.Context, name, tokenID string) (*x509.Certificate, error)
+}
+
+var errCannotWithdraw = errors.New("this CA does not let the provider withdraw the token")
+
+// notSigned holds why a name has no certificate yet.
+type notSigned struct{ error }
+
+func (n notSigned) Unwrap() error { return n.error }
+
+// issued is what has to be kept of a token in order to end it.
+type issued struct {
+	ID      string    `json:"id"`
+	Expires time.Time `json:"expires"`
+}
+
+// purged is what a purge found.
+type purged struct {
+	// hadCertificate means that the token is probably spent.
+	hadCertificate bool
+	// succeeded is set if another machine has enrolled under the name since.
+	succeeded bool
+	// withoutToken is set if no token admitted that one, so that it may be the same machine, signed by hand.
+	withoutToken bool
+}
+
+// A link is an authority, and what it has told us of itself.
+type link struct {
+	authority
+	mint      func(context.Context, token.Order) (token.Minted, error)
+	factNames facts.Names
+	// defaults hold where nodes find the CA, and its pin.
+	defaults bootstrap.Settings
+}
+
+// noCA stands for the CA of a provider that has no url.
+type noCA struct{}
+
+var errNoURL = errors.New("the provider has no url at which to reach the CA")
+
+func (noCA) withdraw(context.Context, string) error { return errCannotWithdraw }
+
+func (noCA) purge(context.Context, string, issued) (purged, error) { return purged{}, errNoURL }
+
+func (noCA) certificate(context.Context, string, string) (*x509.Certificate, error) {
+	return nil, errNoURL
+}

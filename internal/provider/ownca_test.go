@@ -1,0 +1,186 @@
+package provider_test
+
+import (
+	"crypto/x509"
+	"fmt"
+	"log/slog"
+	"net/http/httptest"
+	"strings"
+	"testing"
+
+	"github.com/autosignca/autosign-ca/internal/api"
+	"github.com/autosignca/autosign-ca/internal/authority"
+	"github.com/autosignca/autosign-ca/internal/bootstrap"
+	"github.com/autosignca/autosign-ca/internal/client"
+	"github.com/autosignca/autosign-ca/internal/csr"
+	"github.com/autosignca/autosign-ca/internal/facts"
+	"github.com/autosignca/autosign-ca/internal/folder"
+	"github.com/autosignca/autosign-ca/internal/limits"
+	"github.com/autosignca/autosign-ca/internal/names"
+	"github.com/autosignca/autosign-ca/internal/pki"
+	"github.com/autosignca/autosign-ca/internal/reason"
+	"github.com/autosignca/autosign-ca/internal/secret"
+	"github.com/autosignca/autosign-ca/internal/server"
+	"github.com/autosignca/autosign-ca/internal/store"
+	"github.com/autosignca/autosign-ca/internal/testkit"
+	"github.com/autosignca/autosign-ca/internal/token"
+)
+
+var operator = authority.Caller{Kind: authority.Local, Name: "local:test"}
+
+// An ownCA is a real CA in this process, and the provider as its provisioner for *.web.test.
+type ownCA struct {
+	*terraform
+	authority *authority.Authority
+	anonymous *client.Client
+	variables env
+}
+
+func startOwnCA(t *testing.T) *ownCA {
+	f, log := folder.Folder{Dir: t.TempDir(), Getenv: testkit.NoEnv}, slog.New(slog.DiscardHandler)
+	bundle, err := f.Init(t.Context(), folder.InitOptions{KeyType: pki.P256, Hostnames: []names.Alt{names.DNS("ca.test"), names.DNS("localhost")}})
+	testkit.Must(t, err)
+	c, err := f.LoadConfig()
+	testkit.Must(t, err)
+	ca := &ownCA{}
+	ca.authority, err = f.Open(t.Context(), c, log)
+	testkit.Must(t, err)
+	t.Cleanup(func() { testkit.Must(t, ca.authority.Store().Close()) })
+
+	handlers := server.New(ca.authority, log)
+	https := httptest.NewUnstartedServer(handlers.Handler())
+	https.TLS = handlers.TLSConfig()
+	https.StartTLS()
+	t.Cleanup(https.Close)
+	url := strings.Replace(https.URL, "127.0.0.1", "localhost", 1) // with no name, httptest would show its own certificate
+	trust, err := client.TLSConfig(bundle, nil, nil)
+	testkit.Must(t, err)
+	ca.anonymous, err = client.New(url, trust)
+	testkit.Must(t, err)
+
+	key := testkit.Key(t)
+	node, err := ca.authority.Generate(t.Context(), operator, api.Generation{Name: "tofu", Request: testkit.PEM(t, csr.Template{Name: "tofu"}, key)})
+	testkit.Must(t, err)
+	scope := &limits.Scope{Match: names.Patterns{testkit.Pattern(t, "*.web.test")}, Replace: true}
+	_, err = ca.authority.GrantRole(t.Context(), operator, api.Granting{Name: "tofu", Role: store.Provisioner, Scope: scope})
+	testkit.Must(t, err)
+	der, err := x509.MarshalPKCS8PrivateKey(key)
+	testkit.Must(t, err)
+	ca.variables = env{
+		"AUTOSIGN_URL": url, "AUTOSIGN_CA_CERT": string(bundle), "AUTOSIGN_CLIENT_CERT": node.Certificate, "AUTOSIGN_CLIENT_KEY": pemOf("PRIVATE KEY", der),
+	}
+	ca.terraform = configure(t, ca.variables, "{}")
+	return ca
+}
+
+// enrol submits a request, and ends the test unless it is refused with code, or signed for "".
+func (ca *ownCA) enrol(name, password string, requested facts.Set, code reason.Code) {
+	ca.t.Helper()
+	request := testkit.PEM(ca.t, csr.Template{Name: name, Password: secret.New(password), Content: limits.Content{Facts: requested}}, testkit.Key(ca.t))
+	waits, err := ca.anonymous.Submit(ca.t.Context(), name, request)
+	if waits != nil {
+		err = waits
+	}
+	testkit.WantCode(ca.t, err, code)
+}
+
+func (ca *ownCA) wantState(name string, state api.State) {
+	ca.t.Helper()
+	if node, _ := ca.authority.Show(ca.t.Context(), operator, api.Name{Name: name}); node.State != state {
+		ca.t.Fatalf("%s is %q, want %q", name, node.State, state)
+	}
+}
+
+func (i *instance) wantDestroyed(said ...string) {
+	i.t.Helper()
+	if !i.destroy() {
+		i.t.Fatal(i.said)
+	}
+	i.wantSaid(said...)
+}
+
+const web = `{"certname": "a.web.test", "extension_requests": {"pp_role": "web"}, "replace": true}`
+
+func TestANodesLifeOnOurCA(t *testing.T) {
+	ca := startOwnCA(t)
+	node := ca.resource("autosign_node").want("create", web)
+	port := ca.variables["AUTOSIGN_URL"][len("https://localhost:"):]
+	for _, setting := range []string{"ca_server 'localhost'", "ca_port '" + port, bootstrap.Fingerprint([]byte(ca.variables["AUTOSIGN_CA_CERT"]))} {
+		if !strings.Contains(node.get("shell"), setting) {
+			t.Errorf("the script lacks %s", setting)
+		}
+	}
+	ca.enrol("a.web.test", node.get("token"), nil, "")
+	found := ca.certificate(fmt.Sprintf(`{"certname": "a.web.test", "token_id": %q}`, node.get("token_id")))
+	serial := store.Serial(found.get("serial"))
+	node.want("none", web).wantDestroyed()
+
+	ca.wantState("a.web.test", "")
+	if revoked, err := ca.authority.Store().Revoked(t.Context(), serial); !revoked {
+		t.Fatal("the certificate is not revoked", err)
+	}
+}
+
+func TestDestroyWithdrawsAnUnspentToken(t *testing.T) {
+	ca := startOwnCA(t)
+	node := ca.resource("autosign_node").want("create", web)
+	text, again := node.get("token"), *node
+	node.wantDestroyed()
+	again.wantDestroyed() // as after a destroy whose state was lost
+	ca.enrol("a.web.test", text, nil, reason.TokenRevoked)
+}
+
+func TestDestroyLeavesASuccessorAlone(t *testing.T) {
+	ca := startOwnCA(t)
+	old, successor := ca.resource("autosign_node").want("create", web), ca.resource("autosign_node").want("create", web)
+	ca.enrol("a.web.test", old.get("token"), nil, "")
+	ca.certificate(fmt.Sprintf(`{"certname": "a.web.test", "token_id": %q, "timeout": "1"}`, successor.get("token_id"))).wantSaid("this token did not admit")
+	ca.enrol("a.web.test", successor.get("token"), nil, "")
+	old.wantDestroyed()
+	ca.wantState("a.web.test", api.Signed)
+}
+
+func TestDestroySaysWhatWasSignedByHand(t *testing.T) {
+	ca := startOwnCA(t)
+	node := ca.resource("autosign_node").want("create", web)
+	ca.enrol("a.web.test", "", nil, reason.NoProof)
+	_, err := ca.authority.Sign(t.Context(), operator, api.Signing{Name: "a.web.test"})
+	testkit.Must(t, err)
+	node.wantDestroyed("WARNING The certificate of a.web.test was left alone")
+	ca.wantState("a.web.test", api.Signed)
+}
+
+func TestAGroupsTokenPurgesNoNode(t *testing.T) {
+	ca := startOwnCA(t)
+	group := ca.resource("autosign_token").want("create", `{"pattern": "*.web.test", "uses": 0}`)
+	text := group.get("token")
+	ca.enrol("a.web.test", text, nil, "")
+	ca.enrol("b.web.test", text, nil, "")
+	group.wantDestroyed()
+	ca.wantState("a.web.test", api.Signed)
+	ca.enrol("c.web.test", text, nil, reason.TokenRevoked)
+}
+
+func TestMintingHereForOurCA(t *testing.T) {
+	ca := startOwnCA(t)
+	keys, err := token.LoadKeyring(ca.authority.Config().JWT)
+	testkit.Must(t, err)
+	ca.variables["AUTOSIGN_SECRET"] = keys.Keys()[0].Secret().Reveal()
+	tf := configure(t, ca.variables, "{}")
+	tf.resource("autosign_node").want("create", web).wantDestroyed("WARNING The token was not withdrawn")
+
+	node := tf.resource("autosign_node").want("create", web)
+	ca.enrol("a.web.test", node.get("token"), nil, "")
+	node.wantDestroyed()
+	ca.wantState("a.web.test", "")
+}
+
+func TestFailuresCarryTheCAsReason(t *testing.T) {
+	ca := startOwnCA(t)
+	ca.resource("autosign_node").want("error in the apply", `{"certname": "a.db.test"}`).wantSaid("out_of_scope", "Next step")
+	node := ca.resource("autosign_node").want("create", web)
+	ca.enrol("a.web.test", node.get("token"), facts.Set{facts.Role: "db"}, reason.FactNotGranted)
+	ca.certificate(`{"certname": "a.web.test", "timeout": "1"}`).wantSaid("ERROR There is no certificate for a.web.test", "fact_not_granted")
+	node.wantDestroyed()
+	ca.wantState("a.web.test", "")
+}

@@ -1,0 +1,61 @@
+package provider
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+
+	"github.com/autosignca/autosign-ca/internal/client"
+)
+
+// deactivate deactivates a node in PuppetDB, and sees that it is so: PuppetDB
+// reports as processed a command that it has ignored for being older than the node's facts.
+func deactivate(ctx context.Context, db *client.Client, name string) error {
+	// The command would create a node that PuppetDB does not know.
+	if active, err := isActive(ctx, db, name); err != nil || !active {
+		return err
+	}
+	// With no timestamp PuppetDB uses its own clock, and ours does not matter. A certname needs no escaping.
+	const command = "/pdb/cmd/v1?command=deactivate_node&version=3&secondsToWaitForCompletion=90&certname="
+	if _, err := callJSON(ctx, db, http.MethodPost, command+name, []byte(`{"certname":"`+name+`"}`), &struct{}{}); err != nil {
+		return err
+	}
+	if active, err := isActive(ctx, db, name); err != nil || !active {
+		return err
+	}
+	return errors.New("it took the command, but the node is still active: its queue is long, or it has newer data from the node; destroy again")
+}
+
+func isActive(ctx context.Context, db *client.Client, name string) (bool, error) {
+	var node struct {
+		Deactivated string `json:"deactivated"`
+		Error       string `json:"error"`
+	}
+	status, err := callJSON(ctx, db, http.MethodGet, "/pdb/query/v4/nodes/"+name, nil, &node)
+	// Another server's 404 must not pass for "no such node".
+	if status == http.StatusNotFound && node.Error != "" {
+		return false, nil
+	}
+	return node.Deactivated == "", err
+}
+
+// callJSON makes one call to Puppet Server or PuppetDB. Any status but 200 is
+// an error, though its answer is still read into out if it can be.
+func callJSON[T any](ctx context.Context, c *client.Client, method, path string, body []byte, out *T) (status int, _ error) {
+	resp, err := c.Do(ctx, method, path, http.Header{"Accept": {"application/json"}, "Content-Type": {"application/json"}}, body)
+	if silent, ok := errors.AsType[*client.Unreachable](err); ok { // whose own words are of a CA
+		err = fmt.Errorf("no answer from %s: %w", silent.Address, silent.Err)
+	}
+	if err != nil {
+		return 0, err
+	}
+	defer resp.Body.Close()
+	answer, err := io.ReadAll(io.LimitReader(resp.Body, 1<<20))
+	if err == nil && (json.Unmarshal(answer, out) != nil || resp.StatusCode != http.StatusOK) {
+		err = fmt.Errorf("%s answered %s: %.300q", resp.Request.URL.Host, resp.Status, answer)
+	}
+	return resp.StatusCode, err
+}
