@@ -3,7 +3,6 @@ package policy_test
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net/netip"
 	"strings"
 	"testing"
@@ -148,13 +147,4 @@ policy:
 			}
 		}
 	}
-}
-
-// manyRules has 1,000 rules of one shape, of which only the last matches web1.team999.example.com.
-func manyRules(shape string) string {
-	text := "jwt_token: {secret: s}\npolicy:\n  rules:\n"
-	for i := range 1000 {
-		text += fmt.Sprintf("    - {match: '"+shape+"', facts: {pp_role: web}}\n", i)
-	}
-	return text
 }

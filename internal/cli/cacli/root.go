@@ -54,6 +54,7 @@ func Command(t *ui.Terminal) *cobra.Command {
 		a.signCommand(),
 		a.generateCommand(),
 		a.roleCommand(),
+		a.policyCommand(),
 	)
 	add("Looking and removing",
 		a.listCommand(),

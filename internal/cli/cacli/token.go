@@ -27,6 +27,7 @@ func (a *app) tokenCommand() *cobra.Command {
 		a.tokenInspectCommand(),
 		a.tokenListCommand(),
 		a.tokenRevokeCommand(),
+		a.tokenKeygenCommand(),
 	)
 	return cmd
 }
