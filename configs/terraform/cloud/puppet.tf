@@ -1,0 +1,40 @@
+# This file is the same on every cloud.
+#
+# Set AUTOSIGN_URL, AUTOSIGN_CA_CERT, AUTOSIGN_CLIENT_CERT and AUTOSIGN_CLIENT_KEY;
+# for a Puppet Server with the hook, AUTOSIGN_SECRET too.
+provider "autosign" {}
+
+variable "puppet_server" {
+  default = "puppet.example.com"
+}
+
+variable "image" {
+  description = "A Debian image with cloud-init"
+}
+
+resource "autosign_node" "web" {
+  certname           = "web01.example.com"
+  server             = var.puppet_server
+  extension_requests = { pp_role = "web" }
+  ttl                = "30m"
+
+  install_package = "puppet-agent"
+  confdir         = "/etc/puppet" # where Debian's own package looks
+
+  # Whatever replaces the machine belongs here: the new one needs a new token.
+  triggers = { image = var.image }
+}
+
+# The machines of a group name themselves, so one token covers a pattern.
+# Run an apply at least once a week, to rotate it in time.
+resource "autosign_token" "workers" {
+  pattern            = "ip-10-*.**"
+  server             = var.puppet_server
+  extension_requests = { pp_role = "worker" }
+  uses               = 200
+  ttl                = "30d"
+  rotate_before      = "7d"
+
+  install_package = "puppet-agent"
+  confdir         = "/etc/puppet"
+}

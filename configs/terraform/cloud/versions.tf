@@ -1,0 +1,6 @@
+terraform {
+  required_providers {
+    autosign = { source = "autosignca/autosign" }
+    aws      = { source = "hashicorp/aws" }
+  }
+}

@@ -1,0 +1,6 @@
+terraform {
+  required_providers {
+    autosign = { source = "autosignca/autosign" }
+    vsphere  = { source = "vmware/vsphere" }
+  }
+}
