@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/autosignca/autosign-ca/internal/api"
 	"github.com/autosignca/autosign-ca/internal/names"
 	"github.com/autosignca/autosign-ca/internal/reason"
 	"github.com/autosignca/autosign-ca/internal/store"
@@ -16,13 +17,14 @@ import (
 // repeatWindow is how long a refusal stands for its repeats, so that polling agents cost no writes.
 const repeatWindow = time.Hour
 
-// refuse logs a plan's refusal, and commits it to the audit trail together with change.
+// refuse logs a plan's refusal, and commits it to the audit trail together with change,
+// unless it only repeats what is on record.
 func (a *Authority) refuse(ctx context.Context, p *plan, change store.Change) error {
 	e := store.Event{
 		At: p.now, Action: store.Refused, Name: printable(p.Name), From: p.from,
 		Rule: p.Rule, TokenID: p.TokenID(), Refusal: p.Refusal,
 	}
-	if len(change.Nodes) > 0 || !a.refusals.repeats(e, p.node.Version) {
+	if len(change.Nodes) > 0 || p.outcome == api.OutcomeRefused && !a.refusals.repeats(e, p.node.Version) {
 		change.Events = []store.Event{e}
 		if err := a.commit(ctx, change); err != nil {
 			return err

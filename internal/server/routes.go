@@ -70,5 +70,6 @@ func (s *Server) routes() []route {
 		call(api.Doctor, admins, s.ca.Doctor),
 
 		{"/", anyone, s.unknown},
+		{"/puppet-ca/v1/certificate_statuses", anyone, s.unknown}, // which would otherwise be a redirect
 	}
 }
