@@ -57,14 +57,22 @@ func Apply(certname string, asked Content, lists []Limits) (Content, []Verdict) 
 	for _, id := range all.Facts.IDs() {
 		v := Verdict{Fact: string(id), Value: all.Facts[id], StampedBy: factStampedBy[id]}
 		v.AllowedBy, v.Refusal = judgeFact(id, v.Value, lists)
-		verdicts = append(verdicts, v)
+		verdicts = append(verdicts, v.advised())
 	}
 	for _, alt := range all.AltNames {
 		v := Verdict{AltName: string(alt), StampedBy: altStampedBy[alt]}
 		v.AllowedBy, v.Refusal = judgeAltName(alt, lists)
-		verdicts = append(verdicts, v)
+		verdicts = append(verdicts, v.advised())
 	}
 	return all, verdicts
+}
+
+// advised corrects the usual next step for a value that the node did not ask for.
+func (v Verdict) advised() Verdict {
+	if r := v.Refusal; r != nil && v.StampedBy != "" && (r.Code == reason.FactNotGranted || r.Code == reason.AltNameNotGranted) {
+		v.Refusal = r.WithHint("%s stamps this value: mint a token that agrees with its scope and the rule, or change those", v.StampedBy)
+	}
+	return v
 }
 
 // FirstRefusal returns the first refusal among verdicts, or nil.

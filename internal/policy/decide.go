@@ -47,23 +47,21 @@ func (p *Policy) decide(ctx context.Context, in Input, d *Decision) error {
 	if err := p.ask(ctx, in, rule, d, true); err != nil {
 		return err
 	}
-	switch {
-	case in.Taken != nil && d.Replacer() == nil:
+	if in.Taken != nil && d.Replacer() == nil {
 		return in.Taken
-	case rule == nil:
-		return reason.New(reason.NoRule, "no rule matches %q", in.Name)
-	case in.Hook && (rule.From != nil || rule.TTL != 0):
-		return reason.New(reason.RuleUnenforceable, "rule %s has `from` or `ttl`, which the hook cannot enforce", rule.Name)
 	}
-	if refusal := checkAddress(rule, in.From); refusal != nil {
-		return refusal
-	}
-	if err := p.ask(ctx, in, rule, d, false); err != nil {
-		return err
+	// A request that no proof could save runs no program, but an explanation still shows its facts.
+	hopeless := checkCircumstances(rule, in)
+	if hopeless == nil {
+		if err := p.ask(ctx, in, rule, d, false); err != nil {
+			return err
+		}
 	}
 	content, verdicts := limits.Apply(in.Name, in.Content, lists(rule, d.Proofs))
 	p.tighten(verdicts, in.Hook, d.Proofs)
-	d.Verdicts = verdicts
+	if d.Verdicts = verdicts; hopeless != nil {
+		return hopeless
+	}
 	refusal := cmp.Or(
 		checkAnswers(rule, d.Answers),
 		checkForeign(in.Request.Request),
@@ -156,6 +154,16 @@ func checkAnswers(rule *config.Rule, answers []Answer) *reason.Refusal {
 	}
 	return reason.New(reason.NoProof, "no validator that could approve this name is configured").
 		WithHint("set jwt_token.secret, or configure another validator")
+}
+
+func checkCircumstances(rule *config.Rule, in Input) *reason.Refusal {
+	switch {
+	case rule == nil:
+		return reason.New(reason.NoRule, "no rule matches %q", in.Name)
+	case in.Hook && (rule.From != nil || rule.TTL != 0):
+		return reason.New(reason.RuleUnenforceable, "rule %s has `from` or `ttl`, which the hook cannot enforce", rule.Name)
+	}
+	return checkAddress(rule, in.From)
 }
 
 func checkAddress(rule *config.Rule, from netip.Addr) *reason.Refusal {

@@ -104,6 +104,16 @@ policy: {rules: [{match: "**", alt_names: ["**", 0.0.0.0/0, "::/0"]}]}`)
 	}
 }
 
+func TestAWrongAddressRunsNoProgramButStillExplainsTheFacts(t *testing.T) {
+	p := load(t, `
+multiplexer: {external_policy_executable: "true"}
+policy: {rules: [{match: a, from: 10.0.0.0/8, facts: {pp_role: {set: web}}}]}`)
+	d := decide(t, p, input(&csr.Request{Name: "a"}, nil), reason.AddressNotAllowed)
+	if len(d.Answers) != 0 || len(d.Verdicts) != 1 || d.Verdicts[0].StampedBy != "rule 1" {
+		t.Errorf("got %+v", d)
+	}
+}
+
 func TestSigningByHand(t *testing.T) {
 	p := load(t, `
 jwt_token: {secret: s}

@@ -76,7 +76,7 @@ func TestReplay(t *testing.T) {
 		cert Issued
 		want string
 	}{
-		{Issued{Name: "a.web", Content: web, Validators: byToken, KeyID: "default", Life: duration.Year + duration.Day}, ""},
+		{Issued{Name: "a.web", Content: web, Validators: byToken, KeyID: "default", Life: duration.Year}, ""},
 		{Issued{Name: "a.web", Content: web, Validators: byToken, KeyID: "rotated"}, ""},
 		{Issued{Name: "a.web", Content: web, Validators: byToken, KeyID: "ci"}, "out_of_scope"},
 		{Issued{Name: "a.web", Content: web, Validators: []string{"password_list"}}, "no_proof"},

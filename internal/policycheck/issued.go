@@ -16,13 +16,11 @@ import (
 	"github.com/autosignca/autosign-ca/internal/reason"
 )
 
-// backdating is how far before its signing a certificate's life may start.
-const backdating = duration.Day + time.Minute
-
 // Issued is a live certificate, with what the CA recorded of its admission.
 type Issued struct {
 	Name string
 	limits.Content
+	// Life runs from its signing.
 	Life time.Duration
 	// ByHand is set if an operator signed, generated or imported it.
 	ByHand     bool
@@ -106,7 +104,7 @@ func (r *Rehearsal) object(cert Issued, d *policy.Decision) *Objection {
 			return &Objection{d.Rule, string(reason.FactMissing), fmt.Sprintf("%s sets %s=%q, which the certificate lacks", v.StampedBy, v.Fact, v.Value)}
 		}
 	}
-	if rule, _ := r.policy(nil).RuleFor(cert.Name); rule != nil && rule.TTL != 0 && cert.Life > rule.TTL.Std()+backdating {
+	if rule, _ := r.policy(nil).RuleFor(cert.Name); rule != nil && rule.TTL != 0 && cert.Life > rule.TTL.Std() {
 		return &Objection{d.Rule, "ttl_too_long", fmt.Sprintf("it lasts %s, and %s gives %s", duration.Rough(cert.Life), title(rule), rule.TTL)}
 	}
 	return nil

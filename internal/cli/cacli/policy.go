@@ -16,6 +16,7 @@ import (
 	"github.com/autosignca/autosign-ca/internal/finding"
 	"github.com/autosignca/autosign-ca/internal/folder"
 	"github.com/autosignca/autosign-ca/internal/names"
+	"github.com/autosignca/autosign-ca/internal/pki"
 	"github.com/autosignca/autosign-ca/internal/policycheck"
 	"github.com/autosignca/autosign-ca/internal/store"
 )
@@ -146,7 +147,7 @@ func (a *app) replayIssued(ctx context.Context, rehearsal *policycheck.Rehearsal
 	})
 	progress, total := a.Progress("certificates"), 0
 	err = client.Each(ctx, ca.Client, api.ListNodes, api.Filter{States: []api.State{api.Signed}}, func(n api.Node) error {
-		if n.Admin { // no policy makes one
+		if n.Admin || n.Role != nil { // an admin chose these, not a policy
 			return nil
 		}
 		total++
@@ -178,7 +179,7 @@ func (a *app) replayIssued(ctx context.Context, rehearsal *policycheck.Rehearsal
 func issued(n api.Node, factNames facts.Names) (cert policycheck.Issued, err error) {
 	how := cmp.Or(n.Admission, &store.Admission{})
 	cert = policycheck.Issued{
-		Name: n.Name, Life: n.NotAfter.Sub(n.NotBefore),
+		Name: n.Name, Life: n.NotAfter.Sub(n.NotBefore) - pki.Backdate,
 		ByHand: how.By != "" || len(how.Validators) == 0, From: how.From, Validators: how.Validators, KeyID: how.KeyID,
 	}
 	for _, alt := range n.AltNames {
