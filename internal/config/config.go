@@ -112,6 +112,8 @@ type Server struct {
 	Listen string `yaml:"listen"`
 	// Hostnames go into the listener's certificate, beside loopback. Default: puppet.
 	Hostnames []names.Alt `yaml:"hostnames"`
+	// ProxyProtocolFrom lists the balancers, which must then send the PROXY protocol. Default: none.
+	ProxyProtocolFrom names.Networks `yaml:"proxy_protocol_from,omitempty"`
 }
 
 // CA configures what is issued.
@@ -138,7 +140,12 @@ type CA struct {
 }
 
 // Store chooses where the CA keeps its state. Default: bbolt, in the data folder.
-type Store struct{}
+type Store struct {
+	// Postgres is the URL of a database that replicas share. It may hold a password.
+	Postgres secret.Text `yaml:"postgres,omitempty"`
+	// PasswordFile holds the database's password, in place of the URL's or PGPASSWORD.
+	PasswordFile string `yaml:"password_file,omitempty"`
+}
 
 // Default returns the settings that hold where a file is silent.
 func Default() *Config {

@@ -86,6 +86,7 @@ func (c *Config) read(data []byte) error {
 func (c *Config) Paths() []*string {
 	paths := []*string{
 		&c.General.LogFile, &c.JWT.SecretFile, &c.JWT.JournalFile, &c.Allowlist.File, &c.CA.OIDMapping, &c.CA.KeyPasswordFile,
+		&c.Store.PasswordFile,
 	}
 	for i := range c.JWT.Keys {
 		key := &c.JWT.Keys[i]
@@ -164,6 +165,10 @@ func (c *Config) checkValues(d *yamlfile.Decoder) error {
 	}
 	if slices.Contains(c.Server.Hostnames, "") {
 		return d.Errorf("server.hostnames", "an entry is empty")
+	}
+	// A template that lost its value must not quietly choose the other engine.
+	if c.Store.Postgres.IsZero() && (d.Lines["store.postgres"] > 0 || c.Store.PasswordFile != "") {
+		return d.Errorf("store.postgres", `want a database's URL; "postgres://" takes all of it from the PG* variables`)
 	}
 	return nil
 }

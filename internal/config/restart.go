@@ -12,6 +12,8 @@ func (c *Config) NeedsRestart(old *Config) []string {
 		{"server.listen", c.Server.Listen == old.Server.Listen},
 		{"ca.key", c.CA.Key.Equal(old.CA.Key)},
 		{"ca.key_password_file", c.CA.KeyPasswordFile == old.CA.KeyPasswordFile},
+		{"store.postgres", c.Store.Postgres.Equal(old.Store.Postgres)},
+		{"store.password_file", c.Store.PasswordFile == old.Store.PasswordFile},
 	} {
 		if !setting.same {
 			changed = append(changed, setting.name)

@@ -56,7 +56,11 @@ func (s *Server) putRequest(x *exchange) error {
 	if err != nil {
 		return err
 	}
-	result, err := s.ca.Submit(x.Context(), x.PathValue("name"), data, address(x.Request))
+	caller, err := x.identify() // for the address, which a proxy may have forwarded
+	if err != nil {
+		return err
+	}
+	result, err := s.ca.Submit(x.Context(), x.PathValue("name"), data, caller.From)
 	switch {
 	case err != nil:
 		return err

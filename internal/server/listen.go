@@ -39,7 +39,7 @@ func (s *Server) Serve(ctx context.Context, public, local net.Listener) error {
 	defer stop(nil)
 	failed := make(chan error, 2)
 	var running sync.WaitGroup
-	running.Go(func() { failed <- https.Serve(tls.NewListener(public, s.TLSConfig())) })
+	running.Go(func() { failed <- https.Serve(tls.NewListener(s.behindBalancers(public), s.TLSConfig())) })
 	running.Go(func() { failed <- socket.Serve(local) })
 	running.Go(func() { s.maintain(ctx) })
 	var err error

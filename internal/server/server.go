@@ -46,7 +46,11 @@ func (s *Server) Handler() http.Handler {
 		if r.TLS != nil && len(r.TLS.PeerCertificates) > 0 {
 			cert = r.TLS.PeerCertificates[0]
 		}
-		return s.ca.Identify(r.Context(), cert, address(r))
+		peer, err := s.ca.Identify(r.Context(), cert, address(r))
+		if err != nil {
+			return peer, err
+		}
+		return s.behindProxy(r, peer)
 	})
 }
 

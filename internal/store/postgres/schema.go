@@ -1,0 +1,89 @@
+package postgres
+
+import (
+	"context"
+	"embed"
+	"fmt"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/autosignca/autosign-ca/internal/store"
+)
+
+// migrations/N.sql leads from version N-1 to N. One that has been released never changes.
+//
+//go:embed migrations/*.sql
+var migrations embed.FS
+
+// latest is the version that this release reads and writes.
+const latest = 1
+
+// lock puts the transactions that write in one order, across all replicas. The number is "autosign" in ASCII.
+const lock = `select pg_advisory_xact_lock(x'6175746f7369676e'::bigint)`
+
+// unhurried is for a transaction that takes as long as its data does.
+const unhurried = `set local idle_in_transaction_session_timeout = 0; set local lock_timeout = 0; set local statement_timeout = 0`
+
+// alone runs a long transaction under the writers' lock.
+func alone(ctx context.Context, pool *pgxpool.Pool, run func(pgx.Tx) error) error {
+	return pgx.BeginTxFunc(ctx, pool, pgx.TxOptions{BeginQuery: "begin; " + unhurried + "; " + lock}, run)
+}
+
+// A querier is a pool or a transaction.
+type querier interface {
+	Query(ctx context.Context, sql string, args ...any) (pgx.Rows, error)
+	QueryRow(ctx context.Context, sql string, args ...any) pgx.Row
+}
+
+// schemaVersion finds none in a database with no CA, since the tables are made together with one.
+func schemaVersion(ctx context.Context, q querier) (version int, found bool, err error) {
+	if err = q.QueryRow(ctx, `select to_regclass('ca_schema') is not null`).Scan(&found); err == nil && found {
+		err = q.QueryRow(ctx, `select version from ca_schema`).Scan(&version)
+	}
+	return version, found, err
+}
+
+// checkVersion also stops a running replica, once a newer one has migrated.
+func checkVersion(version int) error {
+	if version > latest {
+		return fmt.Errorf("the database has version %d of the CA's schema, and this release knows only %d; upgrade ca on this host", version, latest)
+	}
+	return nil
+}
+
+func createSchema(ctx context.Context, tx pgx.Tx) error {
+	if _, err := tx.Exec(ctx, `create table ca_schema (version integer primary key); insert into ca_schema values (0)`); err != nil {
+		return err
+	}
+	return migrate(ctx, tx, 0)
+}
+
+func upgrade(ctx context.Context, pool *pgxpool.Pool) error {
+	if version, _, err := schemaVersion(ctx, pool); err != nil || version == latest {
+		return err
+	}
+	// The lock waits out a replica that is migrating, or making the CA.
+	return alone(ctx, pool, func(tx pgx.Tx) error {
+		version, found, err := schemaVersion(ctx, tx)
+		if err != nil {
+			return err
+		} else if !found {
+			return fmt.Errorf("%w in %s", store.ErrNoCA, describe(pool))
+		}
+		return migrate(ctx, tx, version)
+	})
+}
+
+func migrate(ctx context.Context, tx pgx.Tx, from int) error {
+	for version := from + 1; version <= latest; version++ {
+		script, err := migrations.ReadFile(fmt.Sprintf("migrations/%04d.sql", version))
+		if err == nil {
+			_, err = tx.Exec(ctx, fmt.Sprintf("%s; update ca_schema set version = %d", script, version))
+		}
+		if err != nil {
+			return fmt.Errorf("migrating to version %d of the CA's schema: %w", version, err)
+		}
+	}
+	return checkVersion(from)
+}
