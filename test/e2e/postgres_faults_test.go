@@ -1,0 +1,176 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"net"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/autosignca/autosign-ca/internal/reason"
+	pgstore "github.com/autosignca/autosign-ca/internal/store/postgres"
+)
+
+// A fault is what happens to the round trip that holds a marked record.
+type fault int32
+
+const (
+	loseRequest fault = iota + 1
+	loseReply
+	// freeze cuts the client off, and leaves the server waiting for it.
+	freeze
+)
+
+// A wire stands between a store and its database.
+type wire struct {
+	port  int
+	next  atomic.Int32
+	trips atomic.Int64
+}
+
+// marker is in the names whose commit meets the next fault. Only a write holds a name as JSON.
+const marker = `"name":"marked`
+
+func newWire(t testing.TB, pg *postgres) *wire {
+	t.Helper()
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	t.Cleanup(func() { _ = listener.Close() })
+	w := &wire{port: listener.Addr().(*net.TCPAddr).Port}
+	go func() {
+		for {
+			client, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			go w.carry(client, pg.port)
+		}
+	}()
+	return w
+}
+
+func (w *wire) url(database string) string { return (&postgres{port: w.port}).url(database) }
+
+func (w *wire) carry(client net.Conn, port int) {
+	defer client.Close()
+	server, err := net.Dial("tcp", fmt.Sprintf("127.0.0.1:%d", port))
+	if err != nil {
+		return
+	}
+	defer server.Close()
+	replied := make(chan struct{})
+	go func() {
+		defer close(replied)
+		_, _ = io.Copy(client, server)
+		_ = client.Close()
+	}()
+	for data := make([]byte, 1<<20); ; {
+		n, err := client.Read(data)
+		if err != nil {
+			return
+		}
+		w.trips.Add(1)
+		var f fault
+		if bytes.Contains(data[:n], []byte(marker)) {
+			f = fault(w.next.Swap(0))
+		}
+		if f != 0 {
+			_ = client.Close()
+		}
+		if f == 0 || f == loseReply {
+			_, _ = server.Write(data[:n])
+		}
+		if f == loseReply || f == freeze {
+			<-replied
+		}
+		if f != 0 {
+			return
+		}
+	}
+}
+
+func TestPostgresLooksUpACommitWhoseOutcomeIsUnknown(t *testing.T) {
+	t.Parallel()
+	pg := sharedPostgres(t)
+	w := newWire(t, pg)
+	s := openStore(t, w.url(pg.newStore(t)))
+	for _, f := range []fault{loseRequest, loseReply, loseRequest, freeze} {
+		name := fmt.Sprintf("marked-%d", w.trips.Load())
+		w.next.Store(int32(f))
+		err := s.Commit(t.Context(), admit(name, name, 1))
+		if w.next.Load() != 0 {
+			t.Fatal("the fault never struck")
+		}
+		if f != loseReply {
+			wantError(t, err, "stored nothing")
+			err = s.Commit(t.Context(), admit(name, name, 1))
+		}
+		must(t, err)
+		if err := s.Commit(t.Context(), admit("other-"+name, name, 1)); reason.CodeOf(err) != reason.TokenSpent {
+			t.Fatalf("after fault %d, a second use gave %v", f, err)
+		}
+	}
+}
+
+func TestPostgresCommitsInTwoRoundTrips(t *testing.T) {
+	t.Parallel()
+	pg := sharedPostgres(t)
+	w := newWire(t, pg)
+	s := openStore(t, w.url(pg.newStore(t)))
+	// The least, since a connection's first use prepares statements, and one after a pause pings.
+	least := int64(100)
+	for i := range 10 {
+		before := w.trips.Load()
+		must(t, s.Commit(t.Context(), admit(strconv.Itoa(i), strconv.Itoa(i), 1)))
+		least = min(least, w.trips.Load()-before)
+	}
+	if least != 2 {
+		t.Errorf("a commit took %d round trips", least)
+	}
+}
+
+func TestPostgresFailsOverToASynchronousStandby(t *testing.T) {
+	t.Parallel()
+	primary, standby := newPostgres(t), emptyPostgres(t)
+	// The store must wait for the standby even where the server's default would not.
+	primary.start(t, "fsync=off", "synchronous_commit=off", "synchronous_standby_names=*")
+	name := primary.anyDatabase(t)
+	run(t, standby.command(t, "pg_basebackup", "-R", "--no-sync", "--checkpoint=fast", "-d", primary.url(name))).want(t, 0)
+	standby.start(t, "fsync=off")
+	both := fmt.Sprintf("postgres://postgres@127.0.0.1:%d,127.0.0.1:%d/%s?sslmode=disable", standby.port, primary.port, name)
+	must(t, pgstore.Create(t.Context(), at(both), onlyChain))
+	s := openStore(t, both)
+
+	// While the standby is away, a commit is neither acknowledged nor seen.
+	standby.crash(t)
+	done := make(chan error, 1)
+	go func() { done <- s.Commit(t.Context(), admit("first", "once", 1)) }()
+	primary.server.await(t, "the commit to wait for the standby", func() bool {
+		return len(done) > 0 || strings.Contains(primary.sql(t, name, "select wait_event from pg_stat_activity"), "SyncRep")
+	})
+	node, err := s.Node(t.Context(), "first")
+	if must(t, err); len(done) > 0 || !node.IsEmpty() {
+		t.Fatal("a commit went ahead without the standby")
+	}
+	standby.start(t, "fsync=off")
+	must(t, <-done)
+
+	primary.crash(t)
+	standby.server.await(t, "the old connections to fail", func() bool {
+		_, err := s.Head(t.Context())
+		if err == nil {
+			t.Fatal("the store read from a standby")
+		}
+		return strings.Contains(err.Error(), "read only")
+	})
+	standby.sql(t, "postgres", "select pg_promote()")
+	if err := s.Commit(t.Context(), admit("second", "once", 1)); reason.CodeOf(err) != reason.TokenSpent {
+		t.Fatalf("after the failover, a second use gave %v", err)
+	}
+	must(t, s.Commit(t.Context(), admit("second", "fresh", 1)))
+}
