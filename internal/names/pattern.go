@@ -16,14 +16,15 @@ type Pattern struct {
 	// outline is a glob that matches all that the pattern does: the text itself,
 	// but for a regular expression.
 	outline string
-	// Every match starts and ends with these, which rules most names out at no cost.
-	prefix, suffix string
-	match          func(name string) (bool, error)
+	// Every match starts with, holds and ends with these, which rules most names out at no cost.
+	prefix, longest, suffix string
+	match                   func(name string) (bool, error)
 }
 
 func newPattern(text, outline string, match func(string) (bool, error)) Pattern {
-	prefix, _, _ := strings.Cut(outline, "*")
-	return Pattern{text, outline, prefix, outline[strings.LastIndexByte(outline, '*')+1:], match}
+	fixed := strings.Split(outline, "*")
+	longest := slices.MaxFunc(fixed, func(a, b string) int { return len(a) - len(b) })
+	return Pattern{text, outline, fixed[0], longest, fixed[len(fixed)-1], match}
 }
 
 // ParsePattern reads a pattern. Names and globs are lower-cased.
@@ -64,7 +65,7 @@ func (p Pattern) Match(name string) (bool, error) {
 }
 
 func (p *Pattern) fits(name string) bool {
-	return p.match != nil && strings.HasSuffix(name, p.suffix) && strings.HasPrefix(name, p.prefix)
+	return p.match != nil && strings.HasSuffix(name, p.suffix) && strings.HasPrefix(name, p.prefix) && strings.Contains(name, p.longest)
 }
 
 // Covers reports whether p is sure to match every name that other does. Between

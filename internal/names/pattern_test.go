@@ -37,6 +37,8 @@ var wholeMatches = []struct{ pattern, yes, no string }{
 	{`/a|b/`, "a b", "ab ax xb"},
 	{`/^a$|^b$/`, "a b", "ab"},
 	{`/ab?c*/`, "a ab acc", "b"},
+	{`/.*\.team(-long)?1(?!xxxxxxx)\..*/`, "a.team1.b a.team-long1.b", "a.team2.b"},
+	{`/ab\.x|b+\.x|cab\.x/`, "ab.x bb.x cab.x", "b.y"},
 	{`/a\.?b/`, "ab a.b", "axb"},
 	{`/\h{2}\H/`, "0fg", "0ff g0g"},
 	{`/[\h_]+/`, "0_f", "h"},
@@ -65,7 +67,7 @@ func TestWhatCannotBeReadAsRubyWouldIsRefused(t *testing.T) {
 	for _, text := range []string{
 		"", "a b", "a***", "a..b", "web?.x", "//", "/a",
 		`/a)|(b/`, `/(?#()a)|(b/`, `/(?x)a #(/`, `/a(?i)b|c/`, `/[a&&b]/`, `/[a[b]]/`, `/[]a]/`, `/[a/`, `/(a/`, `/a\/`,
-		`/*.example.com/`, `/(*a)/`, `/\Qa\E/`, `/\g<a>/`, `/\P{Alpha}/`, `/[\A]/`, `/(?~a)/`, "/" + strings.Repeat("a", maxExpression+1) + "/",
+		`/*.example.com/`, `/(*a)/`, `/\Qa\E/`, `/\g<a>/`, `/\P{Alpha}/`, `/[\A]/`, `/(?~a)/`, `/a++{2}/`, "/" + strings.Repeat("a", maxExpression+1) + "/",
 	} {
 		if _, err := ParsePattern(text); err == nil {
 			t.Errorf("%.40s was taken", text)

@@ -1,6 +1,7 @@
 package names
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"strings"
@@ -75,7 +76,7 @@ func translateRuby(expr string) (translated, outline string, err error) {
 		out      []string // one entry for each piece, or each group once it is closed
 		open     []int    // where in out each open group starts
 		literals []byte   // '*' stands for all that is not one known character
-		loose    bool
+		branches []string // the literals before each | outside a group
 	)
 	for rest := expr; rest != ""; {
 		p, err := nextPiece(rest, rest == expr)
@@ -95,10 +96,17 @@ func translateRuby(expr string) (translated, outline string, err error) {
 			start := open[len(open)-1]
 			p.text, out, open = strings.Join(out[start:], "")+")", out[:start], open[:len(open)-1]
 		case alternation:
-			loose = loose || len(open) == 0
+			if len(open) == 0 {
+				out, branches, literals = append(out, "|"), append(branches, string(literals)), nil
+				continue
+			}
 		case repeat, possessive:
 			if last < 0 || out[last] == "|" || len(open) > 0 && open[len(open)-1] == last {
 				return "", "", errors.New("a repeat has nothing before it; a glob such as *.example.com takes no slashes")
+			}
+			// regexp2 folds the two into one repeat, which matches more.
+			if strings.Contains(out[last], "(?>") {
+				return "", "", errors.New("a repeat of an atomic group or of a possessive repeat is not supported")
 			}
 			// The group makes a second repeat apply to the first, as in Ruby.
 			p.text, out = "(?:"+out[last]+p.text+")", out[:last]
@@ -106,19 +114,27 @@ func translateRuby(expr string) (translated, outline string, err error) {
 				p.text = "(?>" + p.text + ")"
 			}
 		}
-		if out = append(out, p.text); p.kind == literal {
+		if out = append(out, p.text); p.kind == literal && len(open) == 0 {
 			literals = append(literals, p.text[len(p.text)-1])
-		} else if p.kind != anchor {
+		} else if p.kind != anchor && !bytes.HasSuffix(literals, []byte("*")) {
 			literals = append(literals, '*')
 		}
 	}
 	if len(open) > 0 {
 		return "", "", errors.New("it has an unmatched (")
 	}
-	if outline = string(literals); loose {
-		outline = "**"
-	} else if first := strings.IndexByte(outline, '*'); first >= 0 {
-		outline = outline[:first] + "**" + outline[strings.LastIndexByte(outline, '*')+1:]
+	outline = string(literals)
+	for _, branch := range branches {
+		outline = commonEnd(outline, branch)
 	}
-	return strings.Join(out, ""), outline, nil
+	return strings.Join(out, ""), strings.ReplaceAll(outline, "*", "**"), nil
+}
+
+// commonEnd returns "*" and the literals with which both a and b end: as a rule, their domain.
+func commonEnd(a, b string) string {
+	end := a[strings.LastIndexByte(a, '*')+1:]
+	for !strings.HasSuffix(b, end) {
+		end = end[1:]
+	}
+	return "*" + end
 }

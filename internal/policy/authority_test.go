@@ -94,6 +94,8 @@ func sameCode(a, b *reason.Refusal) bool { return a == b || a != nil && b != nil
 func BenchmarkRules(b *testing.B) {
 	for _, shape := range [][2]string{
 		{"names", "web1.team%d.example.com"}, {"globs", "web*.team%d.example.com"}, {"expressions", `/(web|app)\d+\.team%d\.example\.com/`},
+		{"expressions with no fixed end", `/.*\.team%d\..*/`},
+		{"expressions with two branches", `/web\d+\.team%[1]d\.example\.com|app\d+\.team%[1]d\.example\.com/`},
 	} {
 		b.Run("choose among 1000 "+shape[0], func(b *testing.B) {
 			text := "policy:\n  rules:\n"
