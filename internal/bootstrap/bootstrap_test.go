@@ -76,7 +76,7 @@ func TestScriptsHold(t *testing.T) {
 		{bootstrap.Shell, "a", bootstrap.Settings{Environment: "true"}, `agent environment '"true"'`, "ca_server"},
 		{bootstrap.Shell, "a", bootstrap.Settings{CAPort: 8141}, `ca_port '8141'`, "serverport"},
 		{bootstrap.Shell, "a", bootstrap.Settings{CAFingerprint: strings.Repeat("AB:", 31) + "AB"}, pin, "AB:"},
-		{bootstrap.Shell, "/(?x)a\nreboot/", bootstrap.Settings{}, `a\nreboot`, "\nreboot"},
+		{bootstrap.Shell, "/a\nreboot/", bootstrap.Settings{}, `a\nreboot`, "\nreboot"},
 		{bootstrap.Shell, "a", bootstrap.Settings{Confdir: "/it's $(here)"}, `'/it'\''s $(here)'`, "install_agent"},
 		{bootstrap.PowerShell, "a", bootstrap.Settings{Confdir: `C:\it's $(here)`}, `'C:\it''s $(here)'`, "Install-Agent"},
 		{bootstrap.Shell, "a", bootstrap.Settings{InstallURL: "https://localhost/r.DEB?x=1", InstallPackage: "openvox-agent"},

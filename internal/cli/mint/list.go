@@ -9,16 +9,20 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/autosignca/autosign-ca/internal/bootstrap"
 	"github.com/autosignca/autosign-ca/internal/cli/ui"
 	"github.com/autosignca/autosign-ca/internal/durable"
 	"github.com/autosignca/autosign-ca/internal/hostlist"
+	"github.com/autosignca/autosign-ca/internal/reason"
 	"github.com/autosignca/autosign-ca/internal/token"
 )
 
 // maxFileName is the longest name that common file systems take.
 const maxFileName = 255
+
+var errNothingMinted = errors.New("nothing was minted")
 
 // runList mints for every host in the file of --from, or for none.
 func (f *Flags) runList(ctx context.Context, t *ui.Terminal, base token.Order, renderer *bootstrap.Renderer, source Source) error {
@@ -30,7 +34,7 @@ func (f *Flags) runList(ctx context.Context, t *ui.Terminal, base token.Order, r
 		err = f.checkOutputDir(hosts)
 	}
 	if err != nil {
-		return errors.Join(err, errors.New("nothing was minted"))
+		return errors.Join(err, errNothingMinted)
 	}
 	warnOfFreeFacts(t, hosts)
 
@@ -42,7 +46,7 @@ func (f *Flags) runList(ctx context.Context, t *ui.Terminal, base token.Order, r
 	minted, err := source.Mint(ctx, orders, func(done int) { progress.Set(done, len(orders)) })
 	progress.Done()
 	if err != nil {
-		return err
+		return f.atItsLine(err, hosts)
 	}
 	f.advise(t, renderer, source, minted)
 	if f.outputDir != "" {
@@ -61,6 +65,19 @@ func (f *Flags) readList(t *ui.Terminal, base token.Order, source Source) ([]hos
 	}
 	defer file.Close()
 	return hostlist.Read(f.from, file, base, source.FactNames)
+}
+
+// atItsLine places a refusal of the issuer's, which starts with the host's name.
+func (f *Flags) atItsLine(err error, hosts []hostlist.Host) error {
+	refusal := reason.From(err)
+	if refusal == nil {
+		return err
+	}
+	name, _, _ := strings.Cut(refusal.Detail, ": ")
+	if i := slices.IndexFunc(hosts, func(h hostlist.Host) bool { return h.Name.String() == name }); i >= 0 {
+		return errors.Join(fmt.Errorf("%s: line %d: %w", f.from, hosts[i].Line, err), errNothingMinted)
+	}
+	return err
 }
 
 // warnOfFreeFacts catches a row left unfilled: a token that lists no facts lets its node claim any.

@@ -23,7 +23,7 @@ func run(t *ui.Terminal, source mint.Source, args []string) int {
 	source.FactNames = facts.Names{"my_team": "1.3.6.1.4.1.34380.1.2.1"}
 	source.Mint = mint.Locally(token.Issuer{
 		Keys:   token.NewKeyring(token.SecretKey(config.DefaultKeyID, secret.New("for tests"))),
-		Format: token.Bound, Validity: config.Default().JWT.Validity, Elsewhere: true,
+		Format: token.Bound, Validity: config.Default().JWT.Validity, Elsewhere: source.Hook,
 	})
 	var flags mint.Flags
 	cmd := &cobra.Command{Use: t.Program, RunE: func(cmd *cobra.Command, args []string) error {
