@@ -1,0 +1,29 @@
+package config_test
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/autosignca/autosign-ca/internal/config"
+	"github.com/autosignca/autosign-ca/internal/testkit"
+)
+
+func TestAnEmptyDatabaseURLDoesNotChooseTheOtherEngine(t *testing.T) {
+	for _, yaml := range []string{`store: {postgres: ""}`, "store:\n  postgres:\n", "store: {password_file: p}"} {
+		if _, err := config.Parse("/ca.yaml", []byte(yaml), testkit.NoEnv); err == nil || !strings.Contains(err.Error(), "store.postgres") {
+			t.Errorf("%q gave %v", yaml, err)
+		}
+	}
+}
+
+func TestTheDatabaseURLIsASecretThatTakesARestart(t *testing.T) {
+	c := testkit.Config(t, `store: {postgres: "postgres://ca:hunter2@localhost/ca"}`)
+	var printed strings.Builder
+	if testkit.Must(t, c.Print(&printed, false)); strings.Contains(printed.String(), "hunter2") || !strings.Contains(printed.String(), "postgres") {
+		t.Errorf("printed:\n%s", &printed)
+	}
+	if got := c.NeedsRestart(config.Default()); !slices.Equal(got, []string{"store.postgres"}) {
+		t.Errorf("a restart is needed for %v", got)
+	}
+}

@@ -1,0 +1,45 @@
+package postgres
+
+// What needs a database is in test/e2e.
+
+import (
+	"io/fs"
+	"strings"
+	"testing"
+
+	"github.com/autosignca/autosign-ca/internal/secret"
+)
+
+func TestABadURLIsRefusedWithoutItsPassword(t *testing.T) {
+	for _, url := range []string{
+		"postgres://ca:hunter2@localhost:port/ca",
+		"postgres://ca:hunter2%zz@localhost/ca",
+		"postgres://ca:a@hunter2@localhost/ca",
+		"postgres://ca:1/hunter2@localhost/ca",
+		"postgres://ca:a/hunter2@localhost/ca",
+		"postgres://ca@localhost/ca?password=hunter2&sslmode=perhaps",
+		"postgres://ca:hunter2@localhost/ca?sslmode=verify-full&sslrootcert=missing.pem",
+		"host=localhost password=a hunter2",
+		"host=localhost password='hunter2",
+		"mysql://ca:hunter2@localhost/ca",
+	} {
+		if _, err := (Database{URL: secret.New(url)}).parse(); err == nil || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("%s gave %v", url, err)
+		}
+	}
+}
+
+func TestTheEnvironmentFillsInTheURL(t *testing.T) {
+	t.Setenv("PGHOST", "db.example.test")
+	t.Setenv("PGPASSWORD", "hunter2")
+	c, err := Database{URL: secret.New("postgres://")}.parse()
+	if err != nil || c.ConnConfig.Host != "db.example.test" || c.ConnConfig.Password != "hunter2" {
+		t.Fatalf("got %+v, %v", c, err)
+	}
+}
+
+func TestEveryMigrationIsRun(t *testing.T) {
+	if files, _ := fs.Glob(migrations, "migrations/*"); len(files) != latest {
+		t.Errorf("the latest version is %d, but there are %v", latest, files)
+	}
+}

@@ -1,0 +1,291 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"context"
+	"crypto"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"io"
+	"math/big"
+	"net/http"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/autosignca/autosign-ca/internal/api"
+	"github.com/autosignca/autosign-ca/internal/client"
+	"github.com/autosignca/autosign-ca/internal/csr"
+	"github.com/autosignca/autosign-ca/internal/pki"
+	"github.com/autosignca/autosign-ca/internal/reason"
+	"github.com/autosignca/autosign-ca/internal/store"
+	"github.com/autosignca/autosign-ca/internal/testkit"
+	"github.com/autosignca/autosign-ca/internal/token"
+)
+
+// A storm is many nodes at once, each of which tries replica after replica until one answers.
+type storm struct {
+	t         *testing.T
+	replicas  []*replica
+	anonymous *tls.Config
+	admins    []*client.Client
+
+	turn, failures, finished atomic.Int64
+
+	mu sync.Mutex
+	// What the CA has acknowledged.
+	certs   []*x509.Certificate
+	revoked []*x509.Certificate
+	number  *big.Int
+}
+
+// A contestant is one of two requests, of which only one can win: they share a token or a name.
+type contestant struct {
+	name    string
+	key     crypto.Signer
+	request []byte
+}
+
+// persist repeats a call until it has an answer that is not "unavailable".
+func (s *storm) persist(call func(replica int) error) error {
+	for {
+		err := call(int(s.turn.Add(1)) % len(s.replicas))
+		if _, away := errors.AsType[*client.Unreachable](err); !away && reason.CodeOf(err) != reason.Unavailable || s.t.Context().Err() != nil {
+			return err
+		}
+		s.failures.Add(1)
+		time.Sleep(20 * time.Millisecond)
+	}
+}
+
+// as is persist over a new connection each time, as an agent's would be.
+func (s *storm) as(config *tls.Config, call func(context.Context, *client.Client) error) error {
+	return s.persist(func(i int) error {
+		c, err := client.New(s.replicas[i].url(), config)
+		if err != nil {
+			return err
+		}
+		defer c.Close()
+		return call(s.t.Context(), c)
+	})
+}
+
+func (s *storm) acknowledged(pem []byte) (*x509.Certificate, error) {
+	certs, err := pki.ParseCertificates(pem)
+	if err != nil {
+		return nil, err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.certs = append(s.certs, certs[0])
+	return certs[0], nil
+}
+
+// enrol returns no certificate to the loser of a race.
+func (s *storm) enrol(c contestant) (*x509.Certificate, error) {
+	var waits *reason.Refusal
+	err := s.as(s.anonymous, func(ctx context.Context, ca *client.Client) (err error) {
+		waits, err = ca.Submit(ctx, c.name, c.request)
+		return err
+	})
+	if waits != nil && waits.Code == reason.TokenSpent || reason.CodeOf(err) == reason.NameTaken {
+		return nil, nil
+	} else if err != nil || waits != nil {
+		return nil, fmt.Errorf("enrolling %s: %w (waits: %v)", c.name, err, waits)
+	}
+	var pem []byte
+	if err := s.as(s.anonymous, func(ctx context.Context, ca *client.Client) (err error) {
+		pem, err = ca.Certificate(ctx, c.name)
+		return err
+	}); err != nil {
+		return nil, err
+	}
+	return s.acknowledged(pem)
+}
+
+func (s *storm) renew(cert *x509.Certificate, key crypto.Signer) error {
+	config := s.anonymous.Clone()
+	config.Certificates = []tls.Certificate{{Certificate: [][]byte{cert.Raw}, PrivateKey: key}}
+	return s.as(config, func(ctx context.Context, ca *client.Client) error {
+		resp, err := ca.Do(ctx, http.MethodPost, "/puppet-ca/v1/certificate_renewal", nil, nil)
+		if err != nil {
+			return err
+		}
+		defer resp.Body.Close()
+		body, err := io.ReadAll(resp.Body)
+		if err != nil {
+			return &client.Unreachable{Err: err}
+		} else if resp.StatusCode != http.StatusOK {
+			return reason.New(reason.Code(resp.Header.Get(api.ReasonHeader)), "%s", body)
+		}
+		_, err = s.acknowledged(body)
+		return err
+	})
+}
+
+// revoke also asks the next replica for its CRL, and for a renewal.
+func (s *storm) revoke(cert *x509.Certificate, key crypto.Signer) error {
+	if err := s.persist(func(i int) error {
+		_, err := client.Call(s.t.Context(), s.admins[i], api.Remove, api.Removal{Name: cert.Subject.CommonName})
+		return err
+	}); err != nil {
+		return err
+	}
+	s.mu.Lock()
+	s.revoked = append(s.revoked, cert)
+	before := s.number
+	s.mu.Unlock()
+	crl, err := s.crl()
+	if err != nil {
+		return err
+	} else if !pki.Lists(crl, cert) || crl.Number.Cmp(before) < 0 {
+		return fmt.Errorf("CRL %d lacks %s, or came after CRL %d", crl.Number, cert.Subject, before)
+	}
+	s.mu.Lock()
+	s.number = slices.MaxFunc([]*big.Int{s.number, crl.Number}, (*big.Int).Cmp)
+	s.mu.Unlock()
+	if err := s.renew(cert, key); reason.CodeOf(err) != reason.Forbidden {
+		return errors.Join(fmt.Errorf("%s is revoked, and its renewal was not forbidden", cert.Subject), err)
+	}
+	return nil
+}
+
+func (s *storm) crl() (*x509.RevocationList, error) {
+	var pem []byte
+	if err := s.persist(func(i int) (err error) {
+		pem, err = s.admins[i].CRLs(s.t.Context())
+		return err
+	}); err != nil {
+		return nil, err
+	}
+	crls, err := pki.ParseCRLs(pem)
+	if err != nil {
+		return nil, err
+	}
+	return crls[0], nil
+}
+
+// live races a pair, and then has the winner renew and perhaps be revoked.
+func (s *storm) live(pair [2]contestant, revoke bool) error {
+	var certs [2]*x509.Certificate
+	if err := errors.Join(together(2, func(i int) (err error) {
+		certs[i], err = s.enrol(pair[i])
+		return err
+	})...); err != nil {
+		return err
+	}
+	if (certs[0] == nil) == (certs[1] == nil) {
+		return fmt.Errorf("both or neither of %s and %s won", pair[0].name, pair[1].name)
+	}
+	won := 1 - slices.Index(certs[:], nil)
+	if err := s.renew(certs[won], pair[won].key); err != nil || !revoke {
+		return err
+	}
+	return s.revoke(certs[won], pair[won].key)
+}
+
+// contests mints the tokens, and returns pairs that share a token or a name, by turns.
+func (s *storm) contests(n int) [][2]contestant {
+	var orders []token.Order
+	for i := range 2 * n {
+		orders = append(orders, token.Order{Powers: token.Powers{Name: testkit.Pattern(s.t, fmt.Sprintf("*.n%d.test", i/2)), Uses: 1}})
+	}
+	minted, err := s.admins[0].Mint(s.t.Context(), orders, func(int) {})
+	must(s.t, err)
+	pairs := make([][2]contestant, n)
+	for i := range pairs {
+		for side := range 2 {
+			host, use := side*(i%2), side*(1-i%2)
+			c := contestant{name: fmt.Sprintf("h%d.n%d.test", host, i), key: testkit.Key(s.t)}
+			c.request = testkit.PEM(s.t, csr.Template{Name: c.name, Password: minted[2*i+use].Text}, c.key)
+			pairs[i][side] = c
+		}
+	}
+	return pairs
+}
+
+func TestAStormSurvivesAKilledReplicaAndADatabaseCrash(t *testing.T) {
+	t.Parallel()
+	const contests, workers = 600, 12
+	pg := newPostgres(t)
+	pg.start(t)
+	s := &storm{t: t, replicas: newReplicas(t, replicaConfig(pg.url("postgres"))), number: new(big.Int)}
+	first := s.replicas[0]
+	admin := first.trust(t, first.generate(t, "admin.test", "--admin"), "admin.test")
+	s.anonymous = first.trust(t, "", "")
+	for _, r := range s.replicas {
+		s.admins = append(s.admins, dialCA(t, r.url(), admin))
+	}
+	pairs, outcome := s.contests(contests), make(chan error, 1)
+	go func() {
+		outcome <- errors.Join(together(workers, func(worker int) (err error) {
+			for i := worker; i < contests && err == nil; i += workers {
+				err = s.live(pairs[i], i/workers%3 == 0)
+				s.finished.Add(1)
+			}
+			return err
+		})...)
+	}()
+	after := func(n int64) {
+		first.server.await(t, "the storm to go on", func() bool { return s.finished.Load() >= n || len(outcome) > 0 })
+	}
+
+	after(contests / 6)
+	must(t, s.replicas[1].server.cmd.Process.Kill())
+	after(2 * contests / 6)
+	s.replicas[1].start(t)
+	after(3 * contests / 6)
+	pg.crash(t)
+	if len(outcome) > 0 {
+		t.Fatalf("the storm was over before the database crashed: %v", <-outcome)
+	}
+	for _, r := range s.replicas {
+		r.awaitStatus(t, "error")
+	}
+	pg.start(t)
+	for _, r := range s.replicas {
+		r.awaitStatus(t, "running")
+	}
+	after(contests)
+	must(t, <-outcome)
+	t.Logf("%d certificates, %d revocations, %d calls repeated", len(s.certs), len(s.revoked), s.failures.Load())
+	s.audit(openStore(t, pg.url("postgres")), contests)
+}
+
+// audit holds the database against what was acknowledged.
+func (s *storm) audit(db store.Store, contests int) {
+	t, ctx := s.t, s.t.Context()
+	must(t, db.Check(ctx))
+	crl, err := s.crl()
+	must(t, err)
+	for _, cert := range s.certs {
+		name, serial := cert.Subject.CommonName, store.SerialOf(cert.SerialNumber)
+		node, err := db.Node(ctx, name)
+		must(t, err)
+		revoked := slices.ContainsFunc(s.revoked, func(r *x509.Certificate) bool { return r.Subject.CommonName == name })
+		held := node.Cert != nil && node.Cert.Serial == serial || slices.ContainsFunc(node.Earlier, func(i store.Issued) bool { return i.Serial == serial })
+		if pki.Lists(crl, cert) != revoked || !revoked && !held {
+			t.Errorf("%s of %s: revoked %t, but in the CRL %t, and held %t", serial, name, revoked, pki.Lists(crl, cert), held)
+		}
+	}
+	admitted, spent := map[string]int{}, 0
+	for node, err := range db.Nodes(ctx) {
+		if must(t, err); node.Cert != nil {
+			admitted[node.Cert.Admission.TokenID]++
+		}
+	}
+	for entry, err := range db.Tokens(ctx) {
+		if must(t, err); entry.Used > 1 || entry.Used != admitted[entry.ID] {
+			t.Errorf("token %s was used %d times, and admitted %d nodes", entry.ID, entry.Used, admitted[entry.ID])
+		}
+		spent += entry.Used
+	}
+	if spent != contests {
+		t.Errorf("%d tokens were spent in %d contests", spent, contests)
+	}
+}
