@@ -32,6 +32,7 @@ import (
 var callers = []string{"anonymous", "foreign", "sibling", "expired", "revoked", "agent", "proxy", "viewer", "provisioner", "admin", "local"}
 
 // access says who gets past the door of each route: x does, a dot gets 403.
+// The proxy forwards no certificate here, and so is anonymous.
 var access = map[string]string{
 	"GET /puppet-ca/v1/certificate/ca":                 "xxxxx xxxx xx",
 	"GET /puppet-ca/v1/certificate/{name}":             "xxxxx xxxx xx",
@@ -42,8 +43,8 @@ var access = map[string]string{
 	"GET /status/v1/simple/{service}":                  "xxxxx xxxx xx",
 	"GET /status/v1/services":                          "xxxxx xxxx xx",
 	"GET /status/v1/services/{service}":                "xxxxx xxxx xx",
-	"POST /puppet-ca/v1/certificate_renewal":           "..... xxxx x.",
-	"GET /puppet-ca/v1/expirations":                    "..... xxxx xx",
+	"POST /puppet-ca/v1/certificate_renewal":           "..... x.xx x.",
+	"GET /puppet-ca/v1/expirations":                    "..... x.xx xx",
 	"GET /puppet-ca/v1/certificate_status/{name}":      "..... ..xx xx",
 	"GET /puppet-ca/v1/certificate_statuses/{key...}":  "..... ..xx xx",
 	"PUT /puppet-ca/v1/certificate_status/{name}":      "..... ...x xx",
