@@ -45,6 +45,8 @@ const (
 	Doctor  Call[None, finding.List]   = "doctor"
 	Audit   Stream[Query, store.Event] = "audit"
 
+	GetStatus Stream[None, StatusStep] = "status"
+
 	ListNodes    Stream[Filter, Node]         = "nodes/list"
 	ShowNode     Call[Name, Node]             = "nodes/show"
 	Explain      Call[Question, Answer]       = "nodes/explain"

@@ -46,12 +46,15 @@ type Authority struct {
 	chain     atomic.Pointer[Chain]
 	rebuilds  rebuilds
 	refusals  recentRefusals
+
+	observer     Observer
+	reloadFailed atomic.Bool
 }
 
 // New opens the CA in a store. It fails if the key is another CA's.
 func New(ctx context.Context, o Options) (*Authority, error) {
 	a := &Authority{store: o.Store, loadConfig: o.LoadConfig, key: o.Key, rootKey: o.RootKey, log: o.Log, clock: o.Now}
-	a.rebuilds.turn = make(chan struct{}, 1)
+	a.rebuilds.turn, a.observer = make(chan struct{}, 1), unobserved{}
 	if _, err := a.loadChain(ctx); err != nil {
 		return nil, err
 	}
@@ -89,6 +92,7 @@ func (a *Authority) commit(ctx context.Context, c store.Change) error {
 		return err
 	}
 	for _, e := range c.Events {
+		a.observer.Recorded(e.Action)
 		if e.Action != store.Refused && (e.Action != store.TokenMinted || len(c.Events) == 1) {
 			a.logEvent(ctx, slog.LevelInfo, string(e.Action), e)
 		}

@@ -6,6 +6,7 @@ import (
 	"crypto"
 	"crypto/x509"
 	"errors"
+	"log/slog"
 	"net/netip"
 	"time"
 
@@ -26,7 +27,8 @@ type Result struct {
 }
 
 // Submit takes a PEM request from anyone. An error means that it could not be judged or stored.
-func (a *Authority) Submit(ctx context.Context, name string, data []byte, from netip.Addr) (Result, error) {
+func (a *Authority) Submit(ctx context.Context, name string, data []byte, from netip.Addr) (result Result, err error) {
+	defer func(start time.Time) { a.observer.Decided(result, err, time.Since(start)) }(time.Now())
 	req, err := csr.Parse(name, data)
 	if refusal := reason.From(err); refusal != nil {
 		p := &plan{Decision: &policy.Decision{Name: name, Refusal: refusal}, outcome: api.OutcomeRefused, from: from, now: a.Now()}
@@ -175,6 +177,7 @@ func (a *Authority) carryOut(ctx context.Context, p *plan) error {
 	}
 	switch p.outcome {
 	case api.OutcomeUnchanged:
+		a.logEvent(ctx, slog.LevelInfo, string(p.outcome), store.Event{Name: p.Name, From: p.from, Serial: p.node.Cert.Serial})
 		return nil
 	case api.OutcomeRefused:
 		return a.refuse(ctx, p, store.Change{})

@@ -68,7 +68,7 @@ func (a *Authority) Reload(ctx context.Context, caller Caller, _ api.None) (api.
 	if err == nil {
 		err = a.adopt(ctx, c)
 	}
-	if err != nil {
+	if a.reloadFailed.Store(err != nil); err != nil {
 		a.log.Error("the reload failed, and the old configuration stays in force", "error", err, "keys", old.Keys.IDs())
 		return api.Reloaded{}, reason.New(reason.ReloadFailed, "%v", err).
 			WithHint("mend that and reload again; until then the old rules stay in force, and these keys are still live: %s", keyList(old))

@@ -53,6 +53,8 @@ type General struct {
 	LogLevel Level `yaml:"loglevel"`
 	// LogFile takes the log in place of standard error.
 	LogFile string `yaml:"logfile,omitempty"`
+	// LogFormat is text or json. Default: text.
+	LogFormat LogFormat `yaml:"logformat,omitempty"`
 	// ValidationOrder lists the validators to ask. Default: all, as the constants above stand.
 	ValidationOrder []string `yaml:"validation_order"`
 }
@@ -110,6 +112,8 @@ type AllowlistSection struct {
 type Server struct {
 	// Listen is the address for HTTPS. Default: 127.0.0.1:8140.
 	Listen string `yaml:"listen"`
+	// MetricsListen is the address for metrics and health checks, in plain HTTP. Default: none.
+	MetricsListen string `yaml:"metrics_listen,omitempty"`
 	// Hostnames go into the listener's certificate, beside loopback. Default: puppet.
 	Hostnames []names.Alt `yaml:"hostnames"`
 	// ProxyProtocolFrom lists the balancers, which must then send the PROXY protocol. Default: none.

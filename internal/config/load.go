@@ -163,6 +163,9 @@ func (c *Config) checkValues(d *yamlfile.Decoder) error {
 	if _, _, err := net.SplitHostPort(c.Server.Listen); err != nil {
 		return d.Errorf("server.listen", `want an address and a port, such as "127.0.0.1:8140" or ":8140"`)
 	}
+	if _, _, err := net.SplitHostPort(c.Server.MetricsListen); err != nil && c.Server.MetricsListen != "" {
+		return d.Errorf("server.metrics_listen", `want an address and a port, such as "127.0.0.1:9140"`)
+	}
 	if slices.Contains(c.Server.Hostnames, "") {
 		return d.Errorf("server.hostnames", "an entry is empty")
 	}

@@ -9,6 +9,8 @@ func (c *Config) NeedsRestart(old *Config) []string {
 	}{
 		{"general.loglevel", c.General.LogLevel == old.General.LogLevel},
 		{"general.logfile", c.General.LogFile == old.General.LogFile},
+		{"general.logformat", c.General.LogFormat == old.General.LogFormat},
+		{"server.metrics_listen", c.Server.MetricsListen == old.Server.MetricsListen},
 		{"server.listen", c.Server.Listen == old.Server.Listen},
 		{"ca.key", c.CA.Key.Equal(old.CA.Key)},
 		{"ca.key_password_file", c.CA.KeyPasswordFile == old.CA.KeyPasswordFile},

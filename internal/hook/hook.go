@@ -57,8 +57,8 @@ func run(ctx context.Context, name string, input []byte, stderr io.Writer, geten
 	if err != nil {
 		return err
 	}
-	log, closeLog := logging.Open(c, stderr)
-	defer closeLog()
+	log, logOutput := logging.Open(c, stderr)
+	defer logOutput.Close()
 
 	d, warnings, err := judge(ctx, c, log, name, input)
 	for _, warning := range warnings {

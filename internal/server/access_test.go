@@ -62,6 +62,7 @@ var access = map[string]string{
 	"POST /autosign/v1/tokens/list":    "..... ..xx xx",
 	"POST /autosign/v1/tokens/inspect": "..... ..x. xx",
 	"POST /autosign/v1/audit":          "..... ..x. xx",
+	"POST /autosign/v1/status":         "..... ..x. xx",
 	"POST /autosign/v1/tokens/create":  "..... ...x xx",
 	"POST /autosign/v1/tokens/revoke":  "..... ...x xx",
 	"POST /autosign/v1/nodes/remove":   "..... ...x xx",

@@ -33,6 +33,9 @@ func (s *Server) Serve(ctx context.Context, public, local net.Listener) error {
 		Handler: s.Handler(), ErrorLog: quiet, MaxHeaderBytes: 32 << 10,
 		ReadHeaderTimeout: 15 * time.Second, ReadTimeout: time.Minute, WriteTimeout: 10 * time.Minute, IdleTimeout: time.Minute,
 	}
+	if s.Around != nil {
+		https.Handler = s.Around(https.Handler)
+	}
 	socket := &http.Server{Handler: s.LocalHandler(), ErrorLog: quiet, ReadHeaderTimeout: time.Minute}
 
 	ctx, stop := context.WithCancelCause(ctx)

@@ -55,6 +55,7 @@ func (s *Server) routes() []route {
 		stream(s, api.ListTokens, staff, s.ca.Tokens),
 		call(api.InspectToken, readers, s.ca.Inspect),
 		stream(s, api.Audit, readers, s.ca.Audit),
+		stream(s, api.GetStatus, readers, s.ca.Status),
 
 		stream(s, api.MintTokens, minters, s.ca.Mint),
 		call(api.RevokeToken, minters, s.ca.RevokeToken),

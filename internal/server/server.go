@@ -22,6 +22,8 @@ import (
 type Server struct {
 	ca  *authority.Authority
 	log *slog.Logger
+	// Around, if set before Serve, wraps the handler of the HTTPS listener.
+	Around func(http.Handler) http.Handler
 }
 
 // New returns the server of ca.

@@ -46,6 +46,7 @@ func Command(t *ui.Terminal) *cobra.Command {
 		a.initCommand(),
 		a.serveCommand(),
 		a.reloadCommand(),
+		a.statusCommand(),
 		a.doctorCommand(),
 	)
 	add("Admitting nodes",

@@ -9,12 +9,12 @@ import (
 	"os"
 	"os/signal"
 	"strings"
+	"sync"
 	"syscall"
 
 	"github.com/spf13/cobra"
 
 	"github.com/autosignca/autosign-ca/internal/api"
-	"github.com/autosignca/autosign-ca/internal/authority"
 	"github.com/autosignca/autosign-ca/internal/cli/ui"
 	"github.com/autosignca/autosign-ca/internal/client"
 	"github.com/autosignca/autosign-ca/internal/folder"
@@ -26,17 +26,18 @@ import (
 )
 
 func (a *app) serveCommand() *cobra.Command {
-	var listen string
+	var listen, metricsListen string
 	var create bool
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Serve agents and operators",
 		Long: `Serves Puppet's CA protocol over HTTPS, and operators over a socket in the data folder.
-SIGHUP reloads the rules and keys. SIGTERM lets requests in flight finish.`,
+SIGHUP reopens the log file, and reloads the rules and keys.
+SIGTERM lets requests in flight finish.`,
 		Example: "  ca serve --listen :8140",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			err := a.serve(cmd.Context(), listen)
+			err := a.serve(cmd.Context(), listen, metricsListen)
 			if !create || !errors.Is(err, store.ErrNoCA) {
 				return err
 			}
@@ -44,15 +45,16 @@ SIGHUP reloads the rules and keys. SIGTERM lets requests in flight finish.`,
 			if err := a.initialise(cmd.Context(), folder.InitOptions{KeyType: pki.RSA4096}); err != nil && !errors.Is(err, store.ErrExists) {
 				return err
 			}
-			return a.serve(cmd.Context(), listen)
+			return a.serve(cmd.Context(), listen, metricsListen)
 		},
 	}
 	cmd.Flags().StringVar(&listen, "listen", "", "the `address` to serve on (default server.listen)")
+	cmd.Flags().StringVar(&metricsListen, "metrics-listen", "", "the `address` for metrics and health checks (default server.metrics_listen)")
 	cmd.Flags().BoolVar(&create, "init", false, "make a new CA if the folder has none")
 	return cmd
 }
 
-func (a *app) serve(ctx context.Context, listen string) (err error) {
+func (a *app) serve(ctx context.Context, listen, metricsListen string) (err error) {
 	// From the start, since an unheard SIGHUP ends the process.
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
@@ -68,8 +70,8 @@ func (a *app) serve(ctx context.Context, listen string) (err error) {
 	if err != nil {
 		return err
 	}
-	log, closeLog := logging.Open(c, a.Err)
-	defer closeLog()
+	log, logOutput := logging.Open(c, a.Err)
+	defer logOutput.Close()
 	ca, err := f.Open(ctx, c, log)
 	if err != nil {
 		return err
@@ -85,21 +87,20 @@ func (a *app) serve(ctx context.Context, listen string) (err error) {
 	if err != nil {
 		return err
 	}
+	var supervisor sync.WaitGroup
+	defer supervisor.Wait()
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	go func() {
-		for {
-			select {
-			case <-hangups:
-				_, _ = ca.Reload(ctx, authority.Caller{Kind: authority.Local, Name: "local:SIGHUP"}, api.None{}) // it logs its own failure
-			case <-ctx.Done():
-				return
-			}
-		}
-	}()
+	s := server.New(ca, log)
+	stopMetrics, err := startMetrics(ctx, cmp.Or(metricsListen, c.Server.MetricsListen), ca, s, log)
+	if err != nil {
+		return errors.Join(err, local.Close())
+	}
+	defer stopMetrics()
+	supervisor.Go(func() { supervise(ctx, hangups, ca, log, logOutput) })
 	log.Info("serving", "url", "https://"+public.Addr().String(), "version", version.String(), "folder", f.Dir)
 	defer log.Info("stopped")
-	return server.New(ca, log).Serve(ctx, public, local)
+	return s.Serve(ctx, public, local)
 }
 
 func (a *app) reloadCommand() *cobra.Command {

@@ -118,7 +118,8 @@ func (a *app) loadWith(read func(string, config.Getenv) (*config.Config, error))
 	case a.quiet:
 		own.General.LogLevel = config.Level(slog.LevelError)
 	}
-	a.log, a.closeLog = logging.Open(&own, a.Err)
+	log, output := logging.Open(&own, a.Err)
+	a.log, a.closeLog = log, output.Close
 	a.log.Debug("read the configuration", "file", c.Path)
 	return c, nil
 }

@@ -1,0 +1,64 @@
+package metrics
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+)
+
+// storeTimeout is how long a probe or a scrape waits for the store.
+const storeTimeout = 2 * time.Second
+
+// Start answers plain HTTP on a listener, and counts in the background, until stop is called.
+// Once ctx ends the CA is not ready, though it still lives while its requests finish.
+func (m *Metrics) Start(ctx context.Context, listener net.Listener) (stop func()) {
+	mux := http.NewServeMux()
+	mux.Handle("GET /metrics", promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{MaxRequestsInFlight: 8}))
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "alive") })
+	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, r *http.Request) {
+		switch {
+		case ctx.Err() != nil:
+			http.Error(w, "stopping", http.StatusServiceUnavailable)
+		case !m.storeAnswers(r.Context()):
+			http.Error(w, "the store does not answer", http.StatusServiceUnavailable)
+		default:
+			fmt.Fprintln(w, "ready")
+		}
+	})
+	server := &http.Server{
+		Handler: mux, ErrorLog: slog.NewLogLogger(m.log.Handler(), slog.LevelDebug), MaxHeaderBytes: 32 << 10,
+		ReadTimeout: 15 * time.Second, WriteTimeout: time.Minute, IdleTimeout: 5 * time.Minute,
+	}
+
+	counting, stopCounting := context.WithCancel(ctx)
+	var running sync.WaitGroup
+	running.Go(func() { m.repeat(counting, waitingRest, m.countWaiting) })
+	running.Go(func() { m.repeat(counting, censusRest, m.countCertificates) })
+	running.Go(func() {
+		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+			m.log.Error("the metrics listener failed", "error", err)
+		}
+	})
+	return func() {
+		stopCounting()
+		_ = server.Close()
+		running.Wait()
+	}
+}
+
+func (m *Metrics) storeAnswers(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
+	defer cancel()
+	_, err := m.ca.Store().Head(ctx)
+	if err != nil && !errors.Is(err, context.Canceled) {
+		m.log.Warn("not ready, since the store does not answer", "error", err)
+	}
+	return err == nil
+}
