@@ -88,6 +88,10 @@ func TestGemPatterns(t *testing.T) {
 			t.Fatal(err)
 		}
 		wantMatches(t, p, c.yes, c.no)
+		mustParse(t, p.String())
+	}
+	if _, err := ParseGemPattern("web01 "); err == nil {
+		t.Error("a name with a space was taken")
 	}
 }
 

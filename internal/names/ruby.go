@@ -20,15 +20,19 @@ const (
 
 // ParseGemPattern reads the certname of a gem-format token as the gem does:
 // what stands between the first and the last slash is a regular expression,
-// not anchored, and any other text is compared exactly.
+// not anchored, and any other text is compared exactly. The pattern's text is
+// always one that ParsePattern takes, so that it can travel as JSON.
 func ParseGemPattern(text string) (Pattern, error) {
 	_, rest, _ := strings.Cut(text, "/")
 	rest = strings.TrimLeft(rest, "/")
 	end := strings.LastIndexByte(rest, '/')
-	if end < 0 {
-		return Exactly(text), nil
+	if end >= 0 {
+		return parseRegex("/"+rest[:end+1], rest[:end], false)
 	}
-	return parseRegex(text, rest[:end], false)
+	if _, err := ParsePattern(text); err != nil {
+		return Pattern{}, fmt.Errorf("%.260q is no certname, and no /regular expression/", text)
+	}
+	return Exactly(text), nil
 }
 
 // ForGem writes p as the certname of a gem-format token. The gem has no globs.

@@ -129,7 +129,7 @@ func (t *Token) readBound(payload []byte) (err error) {
 	decoder := json.NewDecoder(bytes.NewReader(payload))
 	decoder.DisallowUnknownFields() // a claim that we do not know may be a limit
 	if err := decoder.Decode(&c); err != nil {
-		return fmt.Errorf("its claims cannot be read: %.200s", err)
+		return fmt.Errorf("its claims cannot be read: %.200s", err.Error())
 	}
 	switch {
 	case !slices.Contains(c.Audience, Audience):
