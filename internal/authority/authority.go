@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -44,8 +45,10 @@ type Authority struct {
 	policy    atomic.Pointer[policy.Policy]
 	reloading sync.Mutex
 	chain     atomic.Pointer[Chain]
-	rebuilds  rebuilds
-	refusals  recentRefusals
+	// signers keeps a storm's signatures from crowding out handshakes and the store's writer.
+	signers  chan struct{}
+	rebuilds rebuilds
+	refusals recentRefusals
 
 	observer     Observer
 	reloadFailed atomic.Bool
@@ -55,6 +58,7 @@ type Authority struct {
 func New(ctx context.Context, o Options) (*Authority, error) {
 	a := &Authority{store: o.Store, loadConfig: o.LoadConfig, key: o.Key, rootKey: o.RootKey, log: o.Log, clock: o.Now}
 	a.rebuilds.turn, a.observer = make(chan struct{}, 1), unobserved{}
+	a.signers = make(chan struct{}, 2*runtime.GOMAXPROCS(0))
 	if _, err := a.loadChain(ctx); err != nil {
 		return nil, err
 	}

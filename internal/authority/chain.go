@@ -131,7 +131,7 @@ func (a *Authority) rebuild(ctx context.Context) (*Chain, error) {
 			return nil, err
 		}
 		if !longGone(r.NotAfter, now) {
-			entries = append(entries, x509.RevocationListEntry{SerialNumber: r.Serial.Int(), RevocationTime: r.At})
+			entries = append(entries, x509.RevocationListEntry{SerialNumber: r.Serial.Int(), RevocationTime: pki.RevocationTime(r.At, now)})
 		}
 	}
 	next := chain.Stored

@@ -92,6 +92,12 @@ func (a *Authority) sign(ctx context.Context, leaf pki.Leaf, now time.Time) (*x5
 			return nil, err
 		}
 	}
+	select {
+	case a.signers <- struct{}{}:
+		defer func() { <-a.signers }()
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
 	return chain.Sign(leaf, now)
 }
 

@@ -3,6 +3,7 @@ package authority
 import (
 	"context"
 	"log/slog"
+	"net/netip"
 	"strconv"
 	"strings"
 	"sync"
@@ -14,8 +15,12 @@ import (
 	"github.com/autosignca/autosign-ca/internal/store"
 )
 
-// repeatWindow is how long a refusal stands for its repeats, so that polling agents cost no writes.
-const repeatWindow = time.Hour
+const (
+	// repeatWindow is how long a refusal stands for its repeats, so that polling agents cost no writes.
+	repeatWindow = time.Hour
+	// maxPerMinute is how many of one address's refusals are recorded, so that its flood costs few writes.
+	maxPerMinute = 100
+)
 
 // refuse logs a plan's refusal, and commits it to the audit trail together with change,
 // unless it only repeats what is on record.
@@ -24,7 +29,9 @@ func (a *Authority) refuse(ctx context.Context, p *plan, change store.Change) er
 		At: p.now, Action: store.Refused, Name: printable(p.Name), From: p.from,
 		Rule: p.Rule, TokenID: p.TokenID(), Refusal: p.Refusal,
 	}
-	if len(change.Nodes) > 0 || p.outcome == api.OutcomeRefused && !a.refusals.repeats(e, p.node.Version) {
+	news := len(change.Nodes) > 0 || p.outcome == api.OutcomeRefused && !a.refusals.repeats(e, p.node.Version)
+	arrival := len(change.Nodes) > 0 && change.Nodes[0].Request.At.Equal(p.now) // which the queue's own limit bounds
+	if arrival || news && a.refusals.afford(e) {
 		change.Events = []store.Event{e}
 		if err := a.commit(ctx, change); err != nil {
 			return err
@@ -40,7 +47,7 @@ func (a *Authority) Forbid(ctx context.Context, caller Caller, refusal *reason.R
 	e := caller.event(store.Refused, caller.Name, a.Now())
 	e.Refusal = refusal
 	a.logEvent(ctx, slog.LevelWarn, string(store.Refused), e)
-	if caller.Kind != Anonymous && !a.refusals.repeats(e, 0) && a.commit(ctx, store.Change{Events: []store.Event{e}}) == nil {
+	if caller.Kind != Anonymous && !a.refusals.repeats(e, 0) && a.refusals.afford(e) && a.commit(ctx, store.Change{Events: []store.Event{e}}) == nil {
 		a.refusals.note(e, 0)
 	}
 }
@@ -57,6 +64,20 @@ func printable(name string) string {
 type recentRefusals struct {
 	mu   sync.Mutex
 	last map[string]recentRefusal
+
+	minute time.Time
+	counts map[netip.Addr]int
+}
+
+// afford counts a refusal against its address, and reports whether it may be recorded.
+func (r *recentRefusals) afford(e store.Event) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if minute := e.At.Truncate(time.Minute); !minute.Equal(r.minute) || len(r.counts) >= store.MaxRefusals {
+		r.minute, r.counts = minute, map[netip.Addr]int{}
+	}
+	r.counts[e.From]++
+	return r.counts[e.From] <= maxPerMinute
 }
 
 type recentRefusal struct {

@@ -37,6 +37,15 @@ func SignCRL(ca *x509.Certificate, key crypto.Signer, number *big.Int, entries [
 	}, &issuer, key)
 }
 
+// RevocationTime is the date of an entry in a CRL that is signed now. It is no later than the
+// CRL's own, backdated one: Java passes over a revocation that lies ahead of its clock.
+func RevocationTime(revoked, now time.Time) time.Time {
+	if signed := now.Add(-Backdate); revoked.After(signed) {
+		return signed
+	}
+	return revoked
+}
+
 // Number returns a CRL's number, which is 0 if it has none.
 func Number(crl *x509.RevocationList) *big.Int {
 	if crl.Number == nil {

@@ -36,13 +36,15 @@ func (s *Server) Serve(ctx context.Context, public, local net.Listener) error {
 	if s.Around != nil {
 		https.Handler = s.Around(https.Handler)
 	}
+	gate := newGate(s.behindBalancers(public))
+	gate.watch(https)
 	socket := &http.Server{Handler: s.LocalHandler(), ErrorLog: quiet, ReadHeaderTimeout: time.Minute}
 
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	failed := make(chan error, 2)
 	var running sync.WaitGroup
-	running.Go(func() { failed <- https.Serve(tls.NewListener(s.behindBalancers(public), s.TLSConfig())) })
+	running.Go(func() { failed <- https.Serve(tls.NewListener(gate, s.TLSConfig())) })
 	running.Go(func() { failed <- socket.Serve(local) })
 	running.Go(func() { s.maintain(ctx) })
 	var err error
