@@ -1,0 +1,120 @@
+//go:build linux
+
+package faults
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/autosignca/autosign-ca/internal/csr"
+	"github.com/autosignca/autosign-ca/internal/testkit"
+)
+
+// flooder dials from another loopback address than the nodes do.
+var flooder = &net.Dialer{LocalAddr: &net.TCPAddr{IP: net.IPv4(127, 0, 0, 2)}}
+
+// inParallel makes n calls, width at a time.
+func inParallel(n, width int, call func(i int)) {
+	var next atomic.Int64
+	var workers sync.WaitGroup
+	for range width {
+		workers.Go(func() {
+			for i := int(next.Add(1)) - 1; i < n; i = int(next.Add(1)) - 1 {
+				call(i)
+			}
+		})
+	}
+	workers.Wait()
+}
+
+// enrolRack has n nodes enrol at once from one address. Not one may fail.
+func (s *site) enrolRack(n int) {
+	inParallel(n, n, func(i int) {
+		name := fmt.Sprintf("n%d.rack.test", i)
+		if _, err := s.enrol(name, s.token(name).Text, testkit.Key(s)); err != nil {
+			s.Error(err)
+		}
+	})
+}
+
+func TestARackBehindOneAddressIsNeverThrottled(t *testing.T) {
+	s := newSite(t)
+	s.serve()
+	s.enrolRack(600)
+}
+
+// More callers stall than the server has places, most of them with all the bytes that it would hold.
+func TestStalledCallersMakeRoom(t *testing.T) {
+	s := newSite(t)
+	s.serve()
+	address, config := strings.TrimPrefix(s.url, "https://"), s.tls()
+	config.ServerName, config.CurvePreferences = "localhost", []tls.CurveID{tls.X25519}
+	const put = "PUT /puppet-ca/v1/certificate_request/a.test HTTP/1.1\r\nHost: x\r\n"
+	stalls := []string{
+		"", // not even a handshake
+		put + "X-Padding: " + strings.Repeat("x", 30<<10),
+		fmt.Sprintf("%sContent-Length: %d\r\n\r\n%s", put, csr.MaxSize, strings.Repeat("x", csr.MaxSize-1)),
+		"GET /status/v1/simple HTTP/1.1\r\nHost: x\r\n\r\n", // and then nothing
+	}
+	conns := make([]net.Conn, 1500)
+	inParallel(len(conns), 16, func(i int) {
+		conn, err := flooder.Dial("tcp", address)
+		if err != nil {
+			t.Error(err)
+			return
+		}
+		t.Cleanup(func() { _ = conn.Close() })
+		if conns[i] = conn; stalls[i%len(stalls)] != "" {
+			_, _ = tls.Client(conn, config).Write([]byte(stalls[i%len(stalls)])) // it may be shown the door already
+		}
+	})
+	s.enrolRack(20)
+	if files, err := os.ReadDir(fmt.Sprintf("/proc/%d/fd", s.server.Process.Pid)); err != nil || len(files) > 1100 {
+		t.Fatalf("the server has %d files open: %v", len(files), err)
+	}
+}
+
+func TestAFloodOfJunkKeepsNoGoodTokenOut(t *testing.T) {
+	s := newSite(t)
+	s.serve()
+	junk := &http.Client{Transport: &http.Transport{DialContext: flooder.DialContext, TLSClientConfig: s.tls(), MaxIdleConnsPerHost: 64}}
+	defer junk.CloseIdleConnections()
+	ctx, stop := context.WithCancel(t.Context())
+	var flood sync.WaitGroup
+	var refused atomic.Int64
+	raging := make(chan struct{})
+	begun := sync.OnceFunc(func() { close(raging) })
+	for worker := range 64 {
+		body, want := strings.Repeat("x", csr.MaxSize), http.StatusBadRequest
+		if worker%8 == 0 {
+			body, want = body+"x", http.StatusRequestEntityTooLarge
+		}
+		flood.Go(func() {
+			defer begun()
+			for ctx.Err() == nil {
+				url := fmt.Sprintf("%s/puppet-ca/v1/certificate_request/junk%d", s.url, refused.Load())
+				req, _ := http.NewRequestWithContext(t.Context(), http.MethodPut, url, strings.NewReader(body))
+				resp, err := junk.Do(req)
+				if err != nil || resp.Body.Close() != nil || resp.StatusCode != want {
+					t.Errorf("junk got %v, %v; want %d", resp, err, want)
+					return
+				}
+				if refused.Add(1) > 500 {
+					begun()
+				}
+			}
+		})
+	}
+	<-raging
+	s.enrolRack(20)
+	stop()
+	flood.Wait()
+}
