@@ -67,12 +67,14 @@ type site struct {
 	url    string
 }
 
-func newSite(t *testing.T) *site {
+func newSite(t *testing.T) *site { return newSiteWith(t, pki.P256) }
+
+func newSiteWith(t *testing.T, keyType pki.KeyType) *site {
 	t.Helper()
 	dir, err := os.MkdirTemp(scratch, "ca-")
 	testkit.Must(t, err)
 	s := &site{T: t, folder: folder.Folder{Dir: dir, Getenv: testkit.NoEnv}}
-	s.bundle, err = s.folder.Init(t.Context(), folder.InitOptions{KeyType: pki.P256})
+	s.bundle, err = s.folder.Init(t.Context(), folder.InitOptions{KeyType: keyType})
 	testkit.Must(t, err)
 	s.config, err = s.folder.LoadConfig()
 	testkit.Must(t, err)

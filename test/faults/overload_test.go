@@ -15,6 +15,7 @@ import (
 	"testing"
 
 	"github.com/autosignca/autosign-ca/internal/csr"
+	"github.com/autosignca/autosign-ca/internal/pki"
 	"github.com/autosignca/autosign-ca/internal/testkit"
 )
 
@@ -46,9 +47,13 @@ func (s *site) enrolRack(n int) {
 }
 
 func TestARackBehindOneAddressIsNeverThrottled(t *testing.T) {
-	s := newSite(t)
+	keyType, nodes := pki.P256, 300
+	if os.Getenv("SOAK") != "" { // more than the server has places, with the slowest key
+		keyType, nodes = pki.RSA4096, 2000
+	}
+	s := newSiteWith(t, keyType)
 	s.serve()
-	s.enrolRack(600)
+	s.enrolRack(nodes)
 }
 
 // More callers stall than the server has places, most of them with all the bytes that it would hold.
