@@ -2,9 +2,12 @@ package folder
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
 
 	"github.com/autosignca/autosign-ca/internal/config"
+	"github.com/autosignca/autosign-ca/internal/pki"
 	"github.com/autosignca/autosign-ca/internal/secret"
 	"github.com/autosignca/autosign-ca/internal/store"
 	"github.com/autosignca/autosign-ca/internal/store/bolt"
@@ -30,6 +33,15 @@ func (f Folder) createStore(ctx context.Context, c *config.Config, fill store.Fi
 		return bolt.Create(f.Path(StoreFile), fill)
 	}
 	return postgres.Create(ctx, database(c.Store), fill)
+}
+
+// explainKey says how a replica comes by its key, since a shared store may hold a CA that this folder did not make.
+func (f Folder) explainKey(c *config.Config, err error) error {
+	lacksKey := errors.Is(err, fs.ErrNotExist) && c.CA.Key.IsZero() && !f.has(KeyFile)
+	if c.Store.Postgres.IsZero() || !lacksKey && !errors.Is(err, pki.ErrWrongKey) {
+		return err
+	}
+	return fmt.Errorf("%w; the database holds a CA but never its key, so copy %s from a replica that works, or check store.postgres", err, KeyFile)
 }
 
 func database(c config.Store) postgres.Database {

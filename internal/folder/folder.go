@@ -92,7 +92,7 @@ func (f Folder) Open(ctx context.Context, c *config.Config, log *slog.Logger) (*
 	}
 	ca, err := f.authority(ctx, c, s, log)
 	if err != nil {
-		return nil, errors.Join(err, s.Close())
+		return nil, errors.Join(f.explainKey(c, err), s.Close())
 	}
 	_ = os.Remove(f.Path(markerFile)) // left by a command that was killed just after its commit point
 	f.CopyBundle(ca.KnownChain().Stored.Bundle)

@@ -44,10 +44,10 @@ func TestReplicasThatInitialiseAtOnceMakeOneCA(t *testing.T) {
 	if winner == nil {
 		t.Fatal("no CA was made")
 	}
-	loser.run(t, "serve", "--init", "--listen", loser.address()).want(t, 1, "copy", "signing.key")
+	loser.run(t, "serve", "--init", "--listen", loser.address()).want(t, 1, "copy signing.key")
 
 	writeFile(t, loser.path("signing.key"), readFile(t, newCA(t).dir+"/signing.key"), 0o600)
-	loser.run(t, "serve", "--listen", loser.address()).want(t, 1, "not this CA's")
+	loser.run(t, "serve", "--listen", loser.address()).want(t, 1, "belongs to none of this CA's certificates", "copy signing.key")
 
 	writeFile(t, loser.path("signing.key"), readFile(t, winner.path("signing.key")), 0o600)
 	loser.start(t)

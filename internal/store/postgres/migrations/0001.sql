@@ -23,7 +23,7 @@ create table ca_nodes (
 	version bigint  not null default nextval('ca_node_versions'),
 	waiting boolean not null,
 	record  text    not null
-);
+) with (toast_tuple_target = 8160); -- a certificate does not compress, and is quicker to read in place
 create index ca_nodes_waiting on ca_nodes (key) where waiting;
 
 create table ca_revocations (key bytea primary key, record text not null);
