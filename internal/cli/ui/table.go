@@ -5,9 +5,10 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"strings"
+	"slices"
 	"time"
-	"unicode/utf8"
+
+	"github.com/autosignca/autosign-ca/internal/inert"
 )
 
 // window is how many rows a table holds back to size its columns.
@@ -18,7 +19,8 @@ type Listing[T any] struct {
 	out    *bufio.Writer
 	asJSON bool
 	row    func(T) []string
-	// screen is the terminal's width, to which the last column is cut; 0 cuts nothing.
+	header []string
+	// screen is the terminal's width. It is 0 for a pipe, which gets each row whole on one line.
 	screen int
 	widths []int
 	held   [][]string
@@ -28,10 +30,11 @@ type Listing[T any] struct {
 
 // NewListing starts a listing on w. The caller ends it with Close.
 func NewListing[T any](w io.Writer, asJSON bool, header []string, row func(T) []string) *Listing[T] {
-	return &Listing[T]{
-		out: bufio.NewWriter(w), asJSON: asJSON, row: row,
-		screen: width(w), widths: make([]int, len(header)), held: [][]string{header},
+	l := &Listing[T]{out: bufio.NewWriter(w), asJSON: asJSON, row: row, header: header, screen: width(w)}
+	for _, title := range header {
+		l.widths = append(l.widths, len(title))
 	}
+	return l
 }
 
 // Add prints one item.
@@ -50,7 +53,7 @@ func (l *Listing[T]) Add(item T) error {
 	if l.Count == 1 {
 		before = "[\n"
 	}
-	_, err = fmt.Fprintf(l.out, "%s%s", before, data)
+	_, err = fmt.Fprintf(inert.Writer(l.out), "%s%s", before, data)
 	return err
 }
 
@@ -71,19 +74,18 @@ func (l *Listing[T]) flush() error {
 	for _, row := range l.held {
 		for i := range row {
 			row[i] = Safe(row[i])
-			l.widths[i] = max(l.widths[i], utf8.RuneCountInString(row[i]))
+			l.widths[i] = max(l.widths[i], columns(row[i]))
 		}
 	}
-	for _, row := range l.held {
-		var line strings.Builder
-		for i, cell := range row[:len(row)-1] {
-			fmt.Fprintf(&line, "%-*s  ", l.widths[i], cell)
+	layout, rows := fit(l.header, l.widths, l.screen), l.held
+	if l.Count <= window && len(rows) > 0 {
+		// A column that moves below its row is labelled there.
+		rows = slices.Insert(rows, 0, l.header[:len(layout.widths)])
+	}
+	for _, row := range rows {
+		for _, line := range layout.lines(row) {
+			fmt.Fprintln(l.out, line)
 		}
-		last := []rune(row[len(row)-1])
-		if room := max(l.screen-utf8.RuneCountInString(line.String()), 12); l.screen > 0 && len(last) > room {
-			last = append(last[:room-1], '…')
-		}
-		fmt.Fprintln(l.out, strings.TrimRight(line.String()+string(last), " "))
 	}
 	l.held = l.held[:0]
 	return l.out.Flush()

@@ -22,6 +22,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/autosignca/autosign-ca/internal/config"
+	"github.com/autosignca/autosign-ca/internal/inert"
 	"github.com/autosignca/autosign-ca/internal/reason"
 )
 
@@ -123,7 +124,7 @@ func Safe(text string) string {
 
 // JSON prints a result as indented JSON.
 func JSON[T any](w io.Writer, result T) error {
-	encoder := json.NewEncoder(w)
+	encoder := json.NewEncoder(inert.Writer(w))
 	encoder.SetEscapeHTML(false)
 	encoder.SetIndent("", "  ")
 	return encoder.Encode(result)

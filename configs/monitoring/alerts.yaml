@@ -1,0 +1,83 @@
+# Prometheus alert rules. They expect the scrape job to be named autosign-ca.
+groups:
+  - name: autosign-ca
+    rules:
+      - alert: AutosignCADown
+        expr: up{job="autosign-ca"} == 0 or absent(up{job="autosign-ca"})
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: The CA does not answer. Run `systemctl status autosign-ca`.
+
+      - alert: AutosignCAStoreDown
+        expr: autosign_ca_store_up == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: The CA cannot read its store, and signs nothing. Its log has the cause.
+
+      - alert: AutosignCAFailing
+        expr: increase(autosign_ca_decision_duration_seconds_count{outcome="failed"}[10m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: Requests could not be judged or stored. The CA's log has the cause.
+
+      # Agents that never fetch the bundle again need time to be given a new one.
+      - alert: AutosignCAChainExpiring
+        expr: autosign_ca_chain_remaining_seconds < 365 * 86400
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.ca }} ends within a year. Run `ca extend`."
+
+      - alert: AutosignCAChainExpiringSoon
+        expr: autosign_ca_chain_remaining_seconds < 30 * 86400
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.ca }} ends within 30 days, and every node with it. Run `ca extend`."
+
+      # A company root's CRL may last only a week, so this waits for its last quarter.
+      - alert: AutosignCACRLExpiring
+        expr: autosign_ca_crl_remaining_seconds < clamp_max(autosign_ca_crl_lifetime_seconds / 4, 30 * 86400)
+        labels: {severity: critical}
+        annotations:
+          summary: "The CRL of {{ $labels.ca }} is near its end. Run `ca crl --update` with a newer one."
+
+      - alert: AutosignCACertificatesExpiring
+        expr: max without (instance) (autosign_ca_certificates_expiring{within="7d"}) > 0
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "Certificates that end within a week: {{ $value }}. Run `ca list --expires-within 7d`."
+
+      - alert: AutosignCAQueueFilling
+        expr: max without (instance) (autosign_ca_waiting_requests / (autosign_ca_waiting_requests_limit > 0)) > 0.8
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The waiting requests are near ca.max_waiting. Run `ca list`.
+
+      # A series starts at its first refusal, which increase() alone would miss.
+      - alert: AutosignCATokenReplayed
+        expr: |
+          increase(autosign_ca_decisions_total{reason=~"token_spent|token_revoked"}[30m]) > 0
+          or (
+            autosign_ca_decisions_total{reason=~"token_spent|token_revoked"}
+            unless autosign_ca_decisions_total{reason=~"token_spent|token_revoked"} offset 30m
+          )
+        labels: {severity: warning}
+        annotations:
+          summary: A spent or revoked token was presented. Run `ca audit --action refused`.
+
+      - alert: AutosignCAReloadFailed
+        expr: autosign_ca_last_reload_successful == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The old rules and keys are still in force. Run `ca reload` to see why.
+
+      - alert: AutosignCASlow
+        expr: histogram_quantile(0.9, sum without (outcome) (rate(autosign_ca_decision_duration_seconds_bucket[10m]))) > 2.5
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: One decision in ten takes over 2.5 s. Check the store and the policy programs.

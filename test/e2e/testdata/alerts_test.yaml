@@ -1,0 +1,101 @@
+# For `promtool test rules`. Each alert is seen quiet, and then firing.
+rule_files: [../../../configs/monitoring/alerts.yaml]
+tests:
+  - name: the process, its store, a reload and a request all fail
+    interval: 1m
+    input_series:
+      - {series: 'up{job="autosign-ca"}', values: 1x10 0x10}
+      - {series: autosign_ca_store_up, values: 1x10 0x10}
+      - {series: autosign_ca_last_reload_successful, values: 1x10 0x10}
+      - {series: 'autosign_ca_decision_duration_seconds_count{outcome="failed"}', values: 0x15 1x5}
+      - {series: 'autosign_ca_decision_duration_seconds_count{outcome="refused"}', values: 0+9x20}
+    promql_expr_test:
+      - {expr: 'ALERTS{alertstate="firing"}', eval_time: 12m}
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 20m
+        exp_samples:
+          - {labels: '{alertname="AutosignCADown"}', value: 1}
+          - {labels: '{alertname="AutosignCAStoreDown"}', value: 1}
+          - {labels: '{alertname="AutosignCAFailing"}', value: 1}
+          - {labels: '{alertname="AutosignCAReloadFailed"}', value: 1}
+
+  - name: a job that is missing counts as down
+    interval: 1m
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 6m
+        exp_samples: [{labels: '{alertname="AutosignCADown"}', value: 1}]
+
+  - name: 400, 100 and 10 days left
+    interval: 1m
+    input_series:
+      - {series: 'autosign_ca_chain_remaining_seconds{ca="Root"}', values: 34560000 8640000 864000}
+    alert_rule_test:
+      - {alertname: AutosignCAChainExpiring, eval_time: 0m}
+      - alertname: AutosignCAChainExpiring
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: warning, ca: Root}
+            exp_annotations: {summary: "Root ends within a year. Run `ca extend`."}
+      - {alertname: AutosignCAChainExpiringSoon, eval_time: 1m}
+      - alertname: AutosignCAChainExpiringSoon
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: critical, ca: Root}
+            exp_annotations: {summary: "Root ends within 30 days, and every node with it. Run `ca extend`."}
+
+  - name: a week's CRL with 3 days and then 1 day left, and five years' with 60 and then 20 days
+    interval: 1m
+    input_series:
+      - {series: 'autosign_ca_crl_lifetime_seconds{ca="Weekly"}', values: 604800x1}
+      - {series: 'autosign_ca_crl_remaining_seconds{ca="Weekly"}', values: 259200 86400}
+      - {series: 'autosign_ca_crl_lifetime_seconds{ca="Long"}', values: 157680000x1}
+      - {series: 'autosign_ca_crl_remaining_seconds{ca="Long"}', values: 5184000 1728000}
+    promql_expr_test:
+      - {expr: 'ALERTS{alertname="AutosignCACRLExpiring"}', eval_time: 0m}
+      - {expr: 'count(ALERTS{alertname="AutosignCACRLExpiring"})', eval_time: 1m, exp_samples: [{labels: '{}', value: 2}]}
+
+  - name: two replicas raise one alert for their shared store
+    interval: 1m
+    input_series:
+      - {series: 'autosign_ca_certificates_expiring{within="7d",instance="a"}', values: 0x70 3x70}
+      - {series: 'autosign_ca_certificates_expiring{within="7d",instance="b"}', values: 0x70 3x70}
+      - {series: 'autosign_ca_certificates_expiring{within="30d",instance="a"}', values: 9x140}
+      - {series: 'autosign_ca_waiting_requests{instance="a"}', values: 70x70 90x70}
+      - {series: 'autosign_ca_waiting_requests_limit{instance="a"}', values: 100x140}
+      - {series: 'autosign_ca_waiting_requests{job="no-queue"}', values: 5x140}
+      - {series: 'autosign_ca_waiting_requests_limit{job="no-queue"}', values: 0x140}
+    alert_rule_test:
+      - {alertname: AutosignCACertificatesExpiring, eval_time: 70m}
+      - alertname: AutosignCACertificatesExpiring
+        eval_time: 140m
+        exp_alerts:
+          - exp_labels: {severity: warning, within: 7d}
+            exp_annotations: {summary: "Certificates that end within a week: 3. Run `ca list --expires-within 7d`."}
+      - {alertname: AutosignCAQueueFilling, eval_time: 70m}
+      - alertname: AutosignCAQueueFilling
+        eval_time: 90m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: "The waiting requests are near ca.max_waiting. Run `ca list`."}
+
+  - name: the first replay, a quiet hour, and a second
+    interval: 1m
+    input_series:
+      - {series: 'autosign_ca_decisions_total{reason="token_spent"}', values: _x10 1x70 2x10}
+      - {series: 'autosign_ca_decisions_total{reason="no_proof"}', values: 1+1x90}
+    promql_expr_test:
+      - {expr: 'ALERTS{alertname="AutosignCATokenReplayed"}', eval_time: 5m}
+      - {expr: 'count(ALERTS{alertname="AutosignCATokenReplayed"})', eval_time: 12m, exp_samples: [{labels: '{}', value: 1}]}
+      - {expr: 'ALERTS{alertname="AutosignCATokenReplayed"}', eval_time: 70m}
+      - {expr: 'count(ALERTS{alertname="AutosignCATokenReplayed"})', eval_time: 85m, exp_samples: [{labels: '{}', value: 1}]}
+
+  - name: decisions turn slow after half an hour
+    interval: 1m
+    input_series:
+      - {series: 'autosign_ca_decision_duration_seconds_bucket{outcome="signed",le="2.5"}', values: 0+10x30 300x30}
+      - {series: 'autosign_ca_decision_duration_seconds_bucket{outcome="signed",le="10"}', values: 0+10x61}
+      - {series: 'autosign_ca_decision_duration_seconds_bucket{outcome="signed",le="+Inf"}', values: 0+10x61}
+    promql_expr_test:
+      - {expr: 'ALERTS{alertname="AutosignCASlow"}', eval_time: 30m}
+      - {expr: 'count(ALERTS{alertname="AutosignCASlow",alertstate="firing"})', eval_time: 55m, exp_samples: [{labels: '{}', value: 1}]}
