@@ -63,4 +63,10 @@ const (
 
 	GrantRole  Call[Granting, Node] = "roles/grant"
 	RevokeRole Call[Name, Node]     = "roles/revoke"
+
+	Backup Stream[BackupOrder, Piece] = "backup"
+	Export Stream[None, store.Change] = "export"
+
+	Extend        Call[Extension, Extended] = "chain/extend"
+	GetOwnRequest Call[None, OwnRequest]    = "chain/request"
 )

@@ -53,7 +53,7 @@ var oidDeltaCRL = []int{2, 5, 29, 27}
 
 // supersedes reports whether crl should take the place of old. One that agents would choke on is an error.
 func supersedes(crl *x509.RevocationList, oldDER []byte, now time.Time) (bool, error) {
-	old, err := x509.ParseRevocationList(oldDER)
+	old, err := pki.ParseCRL(oldDER)
 	if err != nil {
 		return false, err
 	}
@@ -62,12 +62,12 @@ func supersedes(crl *x509.RevocationList, oldDER []byte, now time.Time) (bool, e
 			return false, reason.New(reason.InvalidCall, "delta CRLs are not supported")
 		}
 	}
-	switch order := pki.Number(crl).Cmp(pki.Number(old)); {
+	switch order := pki.CompareCRLs(crl, old); {
 	case order < 0, order == 0 && slices.Equal(crl.Raw, oldDER):
 		return false, nil
 	case order == 0:
 		return false, reason.New(reason.InvalidCall, "two CRLs of %q have the number %s", crl.Issuer.CommonName, pki.Number(crl))
-	case now.Before(crl.ThisUpdate) || !crl.NextUpdate.IsZero() && now.After(crl.NextUpdate):
+	case !pki.Current(crl, now):
 		return false, reason.New(reason.InvalidCall, "the CRL of %q has expired or is not valid yet, and would lock agents out", crl.Issuer.CommonName)
 	}
 	return true, nil

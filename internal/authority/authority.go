@@ -14,6 +14,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/autosignca/autosign-ca/internal/backup"
 	"github.com/autosignca/autosign-ca/internal/config"
 	"github.com/autosignca/autosign-ca/internal/policy"
 	"github.com/autosignca/autosign-ca/internal/reason"
@@ -29,8 +30,10 @@ type Options struct {
 	Key        crypto.Signer
 	// RootKey reads the root's key when it is needed. It gives fs.ErrNotExist while that is offline.
 	RootKey func() (crypto.Signer, error)
-	Log     *slog.Logger
-	Now     func() time.Time
+	// Files gathers the keys and the configuration, for a backup.
+	Files func() (backup.Header, error)
+	Log   *slog.Logger
+	Now   func() time.Time
 }
 
 // An Authority is one CA. It is safe for concurrent use, and several may share a store.
@@ -38,6 +41,7 @@ type Authority struct {
 	store      store.Store
 	loadConfig func() (*config.Config, error)
 	key        crypto.Signer
+	files      func() (backup.Header, error)
 	rootKey    func() (crypto.Signer, error)
 	log        *slog.Logger
 	clock      func() time.Time
@@ -56,7 +60,7 @@ type Authority struct {
 
 // New opens the CA in a store. It fails if the key is another CA's.
 func New(ctx context.Context, o Options) (*Authority, error) {
-	a := &Authority{store: o.Store, loadConfig: o.LoadConfig, key: o.Key, rootKey: o.RootKey, log: o.Log, clock: o.Now}
+	a := &Authority{store: o.Store, loadConfig: o.LoadConfig, key: o.Key, rootKey: o.RootKey, files: o.Files, log: o.Log, clock: o.Now}
 	a.rebuilds.turn, a.observer = make(chan struct{}, 1), unobserved{}
 	a.signers = make(chan struct{}, 2*runtime.GOMAXPROCS(0))
 	if _, err := a.loadChain(ctx); err != nil {

@@ -156,7 +156,7 @@ func (a *Authority) resignRoot(chain *Chain, crls [][]byte, now time.Time) error
 	if last == 0 {
 		return nil
 	}
-	old, err := x509.ParseRevocationList(crls[last])
+	old, err := pki.ParseCRL(crls[last])
 	if err != nil || !due(old.ThisUpdate.Add(pki.Backdate), now) && old.NextUpdate.Sub(now) > duration.Year {
 		return err
 	}

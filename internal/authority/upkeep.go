@@ -2,7 +2,6 @@ package authority
 
 import (
 	"context"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"net"
@@ -15,6 +14,7 @@ import (
 	"github.com/autosignca/autosign-ca/internal/duration"
 	"github.com/autosignca/autosign-ca/internal/finding"
 	"github.com/autosignca/autosign-ca/internal/journal"
+	"github.com/autosignca/autosign-ca/internal/pki"
 	"github.com/autosignca/autosign-ca/internal/policy"
 	"github.com/autosignca/autosign-ca/internal/reason"
 	"github.com/autosignca/autosign-ca/internal/store"
@@ -160,7 +160,7 @@ func (c *Chain) Expiries(now time.Time) finding.List {
 	for i, cert := range c.Chain {
 		name := strconv.Quote(cert.Subject.CommonName)
 		report("ca_expiry", "the certificate of "+name, "ca extend", cert.NotAfter, warnBefore)
-		if crl, err := x509.ParseRevocationList(c.Stored.CRLs[i]); err == nil && !crl.NextUpdate.IsZero() {
+		if crl, err := pki.ParseCRL(c.Stored.CRLs[i]); err == nil && !crl.NextUpdate.IsZero() {
 			report("crl_expiry", "the CRL of "+name, "get a newer CRL from that CA, and run `ca crl --update FILE`",
 				crl.NextUpdate, min(warnBefore, crl.NextUpdate.Sub(crl.ThisUpdate)/2))
 		}

@@ -81,7 +81,7 @@ func (c *CA) Restart(wrap func(store.Store) store.Store) {
 		s = wrap(s)
 	}
 	c.Authority, err = authority.New(c.t.Context(), authority.Options{
-		Store: s, Config: config, LoadConfig: c.Folder.LoadConfig, Key: key,
+		Store: s, Config: config, LoadConfig: c.Folder.LoadConfig, Key: key, Files: c.Folder.Files,
 		RootKey: func() (crypto.Signer, error) { return pki.ReadKey(c.Folder.Path(folder.RootKeyFile), secret.Text{}) },
 		Log:     c.Logger(),
 		Now:     func() time.Time { return time.Now().Add(time.Duration(c.ahead.Load())) },

@@ -141,6 +141,8 @@ type CA struct {
 	Key secret.Text `yaml:"key,omitempty"`
 	// KeyPasswordFile holds the password of the encrypted key files.
 	KeyPasswordFile string `yaml:"key_password_file,omitempty"`
+	// BackupRecipients are the age public keys that backups are encrypted to. Without them, remote admins get none.
+	BackupRecipients []string `yaml:"backup_recipients,omitempty"`
 }
 
 // Store chooses where the CA keeps its state. Default: bbolt, in the data folder.

@@ -22,11 +22,12 @@ const markerFile = ".unfinished"
 
 // Contents are what a new CA starts with.
 type Contents struct {
-	// Config chooses the store. It need not be on disk yet.
+	// Config chooses the store. It need not be on disk yet. If nil, it is read once Files are written.
 	Config *config.Config
 	// Files are written 0600, by their names in the folder.
 	Files map[string][]byte
-	Fill  store.Filler
+	// Fill is nil for files that wait for a later store.
+	Fill store.Filler
 }
 
 // Create makes a CA from what prepare returns, all or nothing, and never
@@ -53,7 +54,8 @@ func (f Folder) Create(ctx context.Context, prepare func() (Contents, error)) er
 	if err != nil {
 		return err
 	}
-	names := slices.Sorted(maps.Keys(contents.Files))
+	// What is there already, byte for byte, is neither written nor cleared away.
+	names := slices.DeleteFunc(slices.Sorted(maps.Keys(contents.Files)), func(name string) bool { return f.holds(name, contents.Files[name]) })
 	if i := slices.IndexFunc(names, f.has); i >= 0 {
 		return f.exists(names[i])
 	}
@@ -66,8 +68,24 @@ func (f Folder) Create(ctx context.Context, prepare func() (Contents, error)) er
 			break
 		}
 	}
-	if err == nil {
-		err = f.createStore(ctx, contents.Config, contents.Fill)
+	if err == nil && contents.Fill == nil {
+		return f.finish()
+	}
+	if err == nil && contents.Config == nil {
+		contents.Config, err = f.LoadConfig()
+	}
+	if err != nil {
+		return errors.Join(err, f.undo(names))
+	}
+	// Only a store that was filled to the end can have been committed by us.
+	filled := false
+	err = f.createStore(ctx, contents.Config, func(add func(store.Change) error) error {
+		err := contents.Fill(add)
+		filled = err == nil
+		return err
+	})
+	if err != nil && (!filled || errors.Is(err, store.ErrExists)) {
+		return errors.Join(err, f.undo(names))
 	}
 	if err != nil {
 		return errors.Join(err, f.settle(context.WithoutCancel(ctx)))
@@ -115,8 +133,15 @@ func (f Folder) settle(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("cannot tell whether the last try made a CA, so its files stay: %w", err)
 	}
+	if committed {
+		return f.finish()
+	}
+	return f.undo(names)
+}
+
+func (f Folder) undo(names []string) error {
 	for _, name := range names {
-		if !committed && filepath.IsLocal(name) {
+		if filepath.IsLocal(name) {
 			if err := os.Remove(f.Path(name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 				return err
 			}

@@ -30,6 +30,8 @@ const (
 	// BundleFile is a copy, for people and for --cacert. The store has the original.
 	BundleFile = "ca.pem"
 	lockFile   = "ca.lock"
+	// requestFile is there between `ca init --csr` and `ca import`.
+	requestFile = "signing.csr"
 )
 
 const systemDir = "/var/lib/autosign-ca"
@@ -63,6 +65,11 @@ func (f Folder) ConfigPath() string { return cmp.Or(f.Config, f.Path(ConfigFile)
 func (f Folder) has(name string) bool {
 	_, err := os.Lstat(f.Path(name))
 	return err == nil
+}
+
+func (f Folder) holds(name string, data []byte) bool {
+	present, err := os.ReadFile(f.Path(name))
+	return err == nil && string(present) == string(data)
 }
 
 // LoadConfig reads the configuration.
@@ -104,6 +111,8 @@ func (f Folder) explainMissing(err error) error {
 	switch {
 	case f.has(markerFile):
 		return fmt.Errorf("%w in %s: the command that was making one did not finish; run it again", store.ErrNoCA, f.Dir)
+	case f.has(requestFile):
+		return fmt.Errorf("%w in %s yet: have %s signed, and give the answer to `ca import`", store.ErrNoCA, f.Dir, f.Path(requestFile))
 	case f.has(KeyFile):
 		return fmt.Errorf("%s has a CA's key but not its store (%v); move the folder aside, and run `ca restore` with your latest backup", f.Dir, err.Error())
 	}
@@ -116,7 +125,7 @@ func (f Folder) authority(ctx context.Context, c *config.Config, s store.Store, 
 		return nil, fmt.Errorf("reading the signing key: %w", err)
 	}
 	return authority.New(ctx, authority.Options{
-		Store: s, Config: c, LoadConfig: f.LoadConfig, Key: key, Log: log, Now: time.Now,
+		Store: s, Config: c, LoadConfig: f.LoadConfig, Key: key, Files: f.Files, Log: log, Now: time.Now,
 		RootKey: func() (crypto.Signer, error) { return ReadKey(c, f.Path(RootKeyFile)) },
 	})
 }
@@ -129,7 +138,10 @@ func (f Folder) CopyBundle(bundle []byte) {
 }
 
 // SigningKey opens the key that ca.key names, or else the folder's.
-func (f Folder) SigningKey(_ context.Context, c *config.Config) (crypto.Signer, error) {
+func (f Folder) SigningKey(ctx context.Context, c *config.Config) (crypto.Signer, error) {
+	if uri := c.CA.Key.Reveal(); pki.InHSM(uri) {
+		return pki.OpenHSM(ctx, uri)
+	}
 	return ReadKey(c, cmp.Or(c.Resolve(c.CA.Key.Reveal()), f.Path(KeyFile)))
 }
 

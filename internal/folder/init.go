@@ -1,17 +1,10 @@
 package folder
 
 import (
-	"cmp"
 	"context"
 	"crypto"
-	"crypto/rand"
-	"errors"
-	"fmt"
 	"math/big"
 	"os"
-	"path/filepath"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/autosignca/autosign-ca/internal/config"
@@ -20,11 +13,13 @@ import (
 	"github.com/autosignca/autosign-ca/internal/store"
 )
 
-// InitOptions describe a new CA. Hostnames and Listen go into a new ca.yaml.
+// InitOptions describe a new CA.
 type InitOptions struct {
-	KeyType   pki.KeyType
-	Hostnames []names.Alt
-	Listen    string
+	KeyType pki.KeyType
+	// Hostnames, Listen and KeyPasswordFile go into a new ca.yaml.
+	Hostnames       []names.Alt
+	Listen          string
+	KeyPasswordFile string
 	// By is the operator, for the audit trail.
 	By string
 }
@@ -32,25 +27,16 @@ type InitOptions struct {
 // Init makes a root, a signing CA, a store and, if there is none, a configuration. It returns the bundle.
 func (f Folder) Init(ctx context.Context, o InitOptions) (bundle []byte, err error) {
 	err = f.Create(ctx, func() (Contents, error) {
-		contents, err := f.configure(o)
+		contents, key, err := f.begin(ctx, o)
 		if err != nil {
 			return contents, err
 		}
-		c, now := contents.Config, time.Now().UTC()
-		rootKey, err := NewKey(contents, o.KeyType, RootKeyFile)
+		rootKey, err := newKey(contents, o.KeyType, RootKeyFile)
 		if err != nil {
 			return contents, err
 		}
-		var key crypto.Signer
-		if c.CA.Key.IsZero() {
-			key, err = NewKey(contents, o.KeyType, KeyFile)
-		} else {
-			key, err = f.SigningKey(ctx, c)
-		}
-		if err != nil {
-			return contents, err
-		}
-		issuer, err := pki.NewCA(append(c.Server.Hostnames, "DNS:puppet")[0].Value(), rootKey, key, now)
+		now := time.Now().UTC()
+		issuer, err := pki.NewCA(firstHostname(contents.Config), rootKey, key, now)
 		if err != nil {
 			return contents, err
 		}
@@ -73,8 +59,52 @@ func (f Folder) Init(ctx context.Context, o InitOptions) (bundle []byte, err err
 	return bundle, err
 }
 
-// NewKey makes a key, and adds it to the files, encrypted if the configuration has a password.
-func NewKey(contents Contents, keyType pki.KeyType, file string) (crypto.Signer, error) {
+// InitRequest makes a signing key and a configuration, and returns a request
+// for another CA to sign. Until Import takes in the answer, it returns the same one.
+func (f Folder) InitRequest(ctx context.Context, o InitOptions) (request []byte, err error) {
+	err = f.Create(ctx, func() (Contents, error) {
+		if request, err = os.ReadFile(f.Path(requestFile)); err == nil {
+			return Contents{}, nil
+		}
+		contents, key, err := f.begin(ctx, o)
+		if err != nil {
+			return contents, err
+		}
+		model, err := pki.NewCA(firstHostname(contents.Config), key, key, time.Now())
+		if err != nil {
+			return contents, err
+		}
+		request, err = model.Request()
+		contents.Files[requestFile] = request
+		return contents, err
+	})
+	return request, err
+}
+
+// begin returns a new CA's configuration and signing key.
+func (f Folder) begin(ctx context.Context, o InitOptions) (contents Contents, key crypto.Signer, err error) {
+	contents.Files = map[string][]byte{}
+	if f.hasConfig() {
+		contents.Config, err = f.startingConfig(o)
+	} else {
+		contents.Config, contents.Files[ConfigFile], err = f.newConfig(o)
+	}
+	switch {
+	case err != nil:
+	case contents.Config.CA.Key.IsZero():
+		key, err = newKey(contents, o.KeyType, KeyFile)
+	default:
+		key, err = f.SigningKey(ctx, contents.Config)
+	}
+	return contents, key, err
+}
+
+func firstHostname(c *config.Config) string {
+	return append(c.Server.Hostnames, "DNS:puppet")[0].Value()
+}
+
+// newKey makes a key, and adds it to the files, encrypted if the configuration has a password.
+func newKey(contents Contents, keyType pki.KeyType, file string) (crypto.Signer, error) {
 	password, err := KeyPassword(contents.Config)
 	if err != nil {
 		return nil, err
@@ -86,80 +116,3 @@ func NewKey(contents Contents, keyType pki.KeyType, file string) (crypto.Signer,
 	contents.Files[file], err = pki.KeyPEM(key, password)
 	return key, err
 }
-
-// configure returns contents with the configuration that is there, or else a new one.
-func (f Folder) configure(o InitOptions) (Contents, error) {
-	contents := Contents{Files: map[string][]byte{}}
-	var err error
-	if f.Config != "" || f.has(ConfigFile) {
-		if len(o.Hostnames) > 0 || o.Listen != "" {
-			return contents, fmt.Errorf("%s is never overwritten; set server.hostnames and server.listen there, in place of the flags", f.ConfigPath())
-		}
-		contents.Config, err = f.LoadConfig()
-		return contents, err
-	}
-	path, err := filepath.Abs(f.ConfigPath())
-	if err != nil {
-		return contents, err
-	}
-	contents.Files[ConfigFile] = newConfig(o)
-	if contents.Config, err = config.Parse(path, contents.Files[ConfigFile], f.Getenv); err != nil && o.Listen != "" {
-		err = errors.New(`--listen: want an address and a port, such as "127.0.0.1:8140" or ":8140"`)
-	}
-	return contents, err
-}
-
-// NewSecret returns a token secret of 256 random bits and more.
-func NewSecret() string { return rand.Text() + rand.Text() }
-
-func newConfig(o InitOptions) []byte {
-	hostnames := o.Hostnames
-	if len(hostnames) == 0 {
-		hostnames = []names.Alt{names.DNS("puppet")}
-		host, _ := os.Hostname()
-		if own := names.DNS(host); own.IsPlain() && own != hostnames[0] {
-			hostnames = append(hostnames, own)
-		}
-	}
-	quoted := make([]string, len(hostnames))
-	for i, name := range hostnames {
-		quoted[i] = strconv.Quote(name.Value())
-	}
-	return fmt.Appendf(nil, configTemplate, NewSecret(), cmp.Or(o.Listen, config.Default().Server.Listen), strings.Join(quoted, ", "))
-}
-
-const configTemplate = `# Autosign CA. Relative paths start at this file's folder.
-# After a change, run "ca reload".
-
-general:
-  loglevel: info
-
-jwt_token:
-  # Whoever has this secret can mint tokens, and so admit nodes.
-  secret: %q
-  # A new token's life.
-  validity: 2h
-  # Lets its tokens grant alt names, authorization facts and --replace.
-  privileged: true
-  # Tokens that a hook or the autosign gem spent here are taken in at every start.
-  journalfile: hook-journal.db
-
-server:
-  # ":8140" listens on every address. A change takes a restart.
-  listen: %q
-  # The names by which agents reach this CA. Loopback is always covered.
-  hostnames: [%s]
-
-ca:
-  # A certificate's life.
-  ttl: 5y
-  # Your servers' names: only a token that names one exactly can admit it.
-  # protected: ["compiler*.example.com", puppetdb.example.com]
-
-# With no policy, a token with no facts of its own lets its node choose any pp_role.
-# policy:
-#   rules:
-#     - name: web
-#       match: "web*.example.com"
-#       facts: {pp_role: {set: web}}
-`

@@ -6,6 +6,7 @@ import (
 	"crypto"
 	"crypto/sha256"
 	"crypto/x509"
+	"crypto/x509/pkix"
 	"encoding/hex"
 	"encoding/pem"
 	"errors"
@@ -85,8 +86,13 @@ func ChainFrom(first *x509.Certificate, certs []*x509.Certificate) (Chain, error
 
 // Issued reports whether ca is a CA, and signed cert. It takes the SHA-1 of imported CAs.
 func Issued(ca, cert *x509.Certificate) bool {
-	return (ca.IsCA || ca.Version == 1) && bytes.Equal(cert.RawIssuer, ca.RawSubject) &&
+	return (ca.IsCA || ca.Version == 1) && isNamed(ca, cert.RawIssuer, cert.Issuer) &&
 		ca.CheckSignature(cert.SignatureAlgorithm, cert.RawTBSCertificate, cert.Signature) == nil
+}
+
+// isNamed also compares as text, since Puppet Server writes an issuer as UTF8String whatever the CA's own encoding.
+func isNamed(ca *x509.Certificate, raw []byte, name pkix.Name) bool {
+	return bytes.Equal(raw, ca.RawSubject) || name.String() == ca.Subject.String()
 }
 
 // Signing returns the certificate of the CA that signs nodes.

@@ -93,7 +93,7 @@ func ParseKey(data []byte, password secret.Text) (key crypto.Signer, err error) 
 	}
 	encrypted := block.Type == "ENCRYPTED PRIVATE KEY" || block.Headers["Proc-Type"] != ""
 	if encrypted && password.IsZero() {
-		return nil, errors.New("the key is encrypted; put its password in a file, and name that in ca.key_password_file")
+		return nil, errors.New("the key is encrypted; put its password in a file, and name that in ca.key_password_file or --key-password-file")
 	}
 	unreadable := errors.New("the key is damaged, or of an unknown kind")
 	if encrypted {

@@ -74,6 +74,10 @@ var access = map[string]string{
 	"POST /autosign/v1/roles/revoke":   "..... .... xx",
 	"POST /autosign/v1/reload":         "..... .... xx",
 	"POST /autosign/v1/doctor":         "..... .... xx",
+	"POST /autosign/v1/backup":         "..... .... xx",
+	"POST /autosign/v1/chain/extend":   "..... .... xx",
+	"POST /autosign/v1/chain/request":  "..... .... xx",
+	"POST /autosign/v1/export":         "..... .... .x",
 }
 
 // everyone returns a client for each kind of caller. All those that must not count claim to be admins.

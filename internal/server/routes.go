@@ -69,6 +69,10 @@ func (s *Server) routes() []route {
 		call(api.RevokeRole, admins, s.ca.RevokeRole),
 		call(api.Reload, admins, s.ca.Reload),
 		call(api.Doctor, admins, s.ca.Doctor),
+		stream(s, api.Backup, admins, s.ca.Backup), // remote ones only get it encrypted to ca.backup_recipients
+		stream(s, api.Export, authority.Local, s.ca.Export),
+		call(api.Extend, admins, s.ca.Extend),
+		call(api.GetOwnRequest, admins, s.ca.OwnRequest),
 
 		{"/", anyone, s.unknown},
 		{"/puppet-ca/v1/certificate_statuses", anyone, s.unknown}, // which would otherwise be a redirect

@@ -31,16 +31,21 @@ type session struct {
 func (a *app) operate(cmd *cobra.Command, run func(ctx context.Context, ca *session, args []string) error) *cobra.Command {
 	a.bindRemote(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		ca, err := a.connect(cmd.Context())
-		if err != nil {
-			return err
-		}
-		if err = a.checkConfig(cmd.Context(), ca); err == nil {
-			err = run(cmd.Context(), ca, args)
-		}
-		return errors.Join(err, ca.close())
+		return a.with(cmd.Context(), func(ca *session) error { return run(cmd.Context(), ca, args) })
 	}
 	return cmd
+}
+
+// with runs use in a session of its own.
+func (a *app) with(ctx context.Context, use func(*session) error) error {
+	ca, err := a.connect(ctx)
+	if err != nil {
+		return err
+	}
+	if err = a.checkConfig(ctx, ca); err == nil {
+		err = use(ca)
+	}
+	return errors.Join(err, ca.close())
 }
 
 func (a *app) bindRemote(cmd *cobra.Command) {

@@ -2,27 +2,63 @@ package cacli
 
 import (
 	"context"
+	"errors"
 
 	"github.com/spf13/cobra"
 
 	"github.com/autosignca/autosign-ca/internal/api"
 	"github.com/autosignca/autosign-ca/internal/client"
+	"github.com/autosignca/autosign-ca/internal/finding"
+	"github.com/autosignca/autosign-ca/internal/pki"
+	"github.com/autosignca/autosign-ca/internal/store"
 )
 
 func (a *app) doctorCommand() *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
-		Use:     "doctor",
-		Short:   "Look for what is wrong here",
-		Example: "  ca doctor",
+		Use:   "doctor",
+		Short: "Look for what is wrong here",
+		Long: `Checks the chain's and the nodes' expiries, the keys, the secrets, the store and the backups;
+and on the CA's own host its configuration and file modes, even if it cannot start.
+Each finding comes with its mend. It exits 1 if one is an error.`,
+		Example: "  ca doctor\n  ca doctor --json",
 		Args:    cobra.NoArgs,
+		RunE:    func(cmd *cobra.Command, _ []string) error { return a.Findings(a.examine(cmd.Context()), asJSON) },
 	}
 	jsonFlag(cmd, &asJSON)
-	return a.operate(cmd, func(ctx context.Context, ca *session, _ []string) error {
-		findings, err := client.Call(ctx, ca.Client, api.Doctor, api.None{})
-		if err != nil {
-			return err
+	a.bindRemote(cmd)
+	return cmd
+}
+
+func (a *app) examine(ctx context.Context) finding.List {
+	var found, inside finding.List
+	f, local := a.folder(), a.remote == (remoteFlags{})
+	err := a.with(ctx, func(ca *session) (err error) {
+		if local {
+			f, _ = a.folderInUse(ctx, ca) // if the CA cannot say, the next call tells why
 		}
-		return a.Findings(findings, asJSON)
+		inside, err = client.Call(ctx, ca.Client, api.Doctor, api.None{})
+		return err
 	})
+	if local && !errors.Is(err, store.ErrNoCA) {
+		found = f.Check(ctx)
+	}
+	switch {
+	case err == nil, explains(found):
+	case errors.Is(err, pki.ErrWrongKey):
+		found.Fail("key", "put this CA's own signing key back, from a backup if need be", "%v", err)
+	default:
+		found.Fail("ca", "", "the CA cannot be examined: %v", err)
+	}
+	return append(found, inside...)
+}
+
+// explains reports whether the findings already say why the CA does not open.
+func explains(found finding.List) bool {
+	for _, f := range found {
+		if f.Level == finding.Error && (f.Check == "config" || f.Check == "key") {
+			return true
+		}
+	}
+	return false
 }

@@ -14,41 +14,75 @@ import (
 
 func (a *app) initCommand() *cobra.Command {
 	o := folder.InitOptions{KeyType: pki.RSA4096}
-	var hostnames []string
+	var request bool
 	cmd := &cobra.Command{
 		Use:   "init",
 		Short: "Make a new CA",
 		Long: `Makes a root, a signing CA, a store and, unless there is a configuration already,
-a commented ca.yaml with a random secret. It never overwrites.`,
-		Example: "  ca init --hostname ca.example.com --listen :8140",
+a commented ca.yaml with a random secret. It never overwrites.
+
+With --csr it makes no root, and prints a request for your company's CA to sign.
+"ca import" takes in the answer.`,
+		Example: "  ca init --hostname ca.example.com --listen :8140\n  ca init --hostname ca.example.com --csr > ca.csr",
 		Args:    cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) (err error) {
-			if o.Hostnames, err = mint.ParseAltNames(hostnames); err != nil {
-				return fmt.Errorf("--hostname: %w", err)
-			}
-			if err := a.initialise(cmd.Context(), o); err != nil {
-				return err
-			}
-			a.Hintf("start it with `ca serve`, and keep a copy of its keys somewhere safe with `ca backup`")
-			return nil
-		},
 	}
 	cmd.Flags().Var(&o.KeyType, "key-type", keyTypeHelp+"; Puppet Server can take back only RSA")
-	cmd.Flags().StringArrayVar(&hostnames, "hostname", nil, "a `name` by which agents reach the CA (default puppet, and this host's name)")
-	cmd.Flags().StringVar(&o.Listen, "listen", "", "the `address` to serve on (default 127.0.0.1:8140)")
+	cmd.Flags().BoolVar(&request, "csr", false, "print a request for another CA to sign, in place of making a root")
+	parseSettings := bindSettings(cmd, &o, "default puppet, and this host's name")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if err := parseSettings(); err != nil {
+			return err
+		}
+		if request {
+			return a.initRequest(cmd.Context(), o)
+		}
+		if err := a.initialise(cmd.Context(), o); err != nil {
+			return err
+		}
+		a.Hintf("start it with `ca serve`, and keep a copy of its keys somewhere safe with `ca backup`")
+		return nil
+	}
 	return cmd
 }
 
-func (a *app) initialise(ctx context.Context, o folder.InitOptions) error {
-	f := a.folder()
-	o.By = "local:" + a.user()
-	bundle, err := f.Init(ctx, o)
+// bindSettings adds the flags that go into a new ca.yaml. The command calls parse before it uses them.
+func bindSettings(cmd *cobra.Command, s *folder.InitOptions, otherHostnames string) (parse func() error) {
+	var hostnames []string
+	cmd.Flags().StringArrayVar(&hostnames, "hostname", nil, "a `name` by which agents reach the CA ("+otherHostnames+")")
+	cmd.Flags().StringVar(&s.Listen, "listen", "", "the `address` to serve on (default 127.0.0.1:8140)")
+	cmd.Flags().StringVar(&s.KeyPasswordFile, "key-password-file", "", "keep the keys encrypted with the password in this `file`")
+	return func() (err error) {
+		if s.Hostnames, err = mint.ParseAltNames(hostnames); err != nil {
+			return fmt.Errorf("--hostname: %w", err)
+		}
+		return nil
+	}
+}
+
+func (a *app) initRequest(ctx context.Context, o folder.InitOptions) error {
+	request, err := a.folder().InitRequest(ctx, o)
 	if err != nil {
 		return err
 	}
-	fields := ui.Fields{Out: a.Out}
+	a.Hintf("have the request signed as a CA; put the answer and the certificates above it into FOLDER/ca_crt.pem, " +
+		"and a CRL of each CA above it into FOLDER/ca_crl.pem; then run `ca import FOLDER`")
+	_, err = a.Out.Write(request)
+	return err
+}
+
+func (a *app) initialise(ctx context.Context, o folder.InitOptions) error {
+	o.By = "local:" + a.user()
+	bundle, err := a.folder().Init(ctx, o)
+	if err != nil {
+		return err
+	}
+	a.printFolder(bundle)
+	return nil
+}
+
+func (a *app) printFolder(bundle []byte) {
+	f, fields := a.folder(), ui.Fields{Out: a.Out}
 	fields.Add("folder", f.Dir)
 	fields.Add("settings", f.ConfigPath())
 	fields.Add("fingerprint", pki.BundleFingerprint(bundle))
-	return nil
 }

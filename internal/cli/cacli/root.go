@@ -65,6 +65,14 @@ func Command(t *ui.Terminal) *cobra.Command {
 		a.revokeCommand(),
 		a.cleanCommand(),
 	)
+	add("Moving and staying alive",
+		a.importCommand(),
+		a.exportCommand(),
+		a.backupCommand(),
+		a.restoreCommand(),
+		a.extendCommand(),
+		a.crlCommand(),
+	)
 	return root
 }
 

@@ -18,15 +18,7 @@ import (
 	"github.com/autosignca/autosign-ca/internal/finding"
 	"github.com/autosignca/autosign-ca/internal/hook"
 	"github.com/autosignca/autosign-ca/internal/journal"
-	"github.com/autosignca/autosign-ca/internal/token"
 	"github.com/autosignca/autosign-ca/internal/validator"
-)
-
-const (
-	// minSecret lies below the 28 characters that the gem's own set-up writes.
-	minSecret = 20
-	// publishedSecret is the gem's example, which sites may have pasted.
-	publishedSecret = "J7/WjmkC/CJp2K0/8+sktzSgCqQ="
 )
 
 // A doctor checks the hook's set-up, with the rights of the account that runs it.
@@ -136,7 +128,7 @@ func (d *doctor) checkHook(c *config.Config) {
 		return
 	}
 	for _, key := range h.Policy.Keys.Keys() {
-		d.checkSecret(c, key)
+		key.CheckSecret(&d.findings, quote(c.Path))
 	}
 	var kinds []string
 	for _, kind := range h.Policy.Validators() {
@@ -159,23 +151,6 @@ func (d *doctor) checkHook(c *config.Config) {
 			d.findings.Warn("policy", "remove `from` and `ttl` from that rule in "+quote(c.Path),
 				"the hook cannot enforce `from` or `ttl`, so it refuses every name of rule %s", rule.Name)
 		}
-	}
-}
-
-func (d *doctor) checkSecret(c *config.Config, key *token.Key) {
-	text, distinct := key.Secret().Reveal(), map[rune]bool{}
-	for _, r := range text {
-		distinct[r] = true
-	}
-	rotate := "put the output of `openssl rand -base64 48` in its place in " + quote(c.Path)
-	switch {
-	case text == "":
-	case text == publishedSecret:
-		d.findings.Fail("secret", rotate, "the secret of key %s is the example from the gem's README, so anyone can mint", key.ID)
-	case len(text) < minSecret || len(distinct) < 10:
-		d.findings.Warn("secret", rotate, "the secret of key %s is weak: whoever has seen one token can search for it offline", key.ID)
-	default:
-		d.findings.OK("secret", "the secret of key %s is long enough", key.ID)
 	}
 }
 

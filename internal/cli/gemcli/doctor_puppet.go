@@ -1,7 +1,6 @@
 package gemcli
 
 import (
-	"cmp"
 	"debug/buildinfo"
 	"errors"
 	"io/fs"
@@ -11,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/autosignca/autosign-ca/internal/puppetconf"
 	"github.com/autosignca/autosign-ca/internal/yamlfile"
 )
 
@@ -36,7 +36,7 @@ func (d *doctor) checkPuppetConf(path string) {
 		d.failAccess("puppet.conf", "Puppet's configuration", path, read, "autosign doctor --puppet-conf FILE")
 		return
 	}
-	switch setting := autosignSetting(string(data), filepath.Dir(path)); setting {
+	switch setting := puppetconf.ServerSettings(string(data), filepath.Dir(path))["autosign"]; setting {
 	case "", "false":
 		d.findings.Fail("puppet.conf", point, "%s does not point autosign at the hook", path)
 	case "true":
@@ -73,19 +73,4 @@ func installedHook() string {
 		}
 	}
 	return "/usr/local/bin/" + hookName
-}
-
-// autosignSetting returns the value of autosign that Puppet Server takes from a puppet.conf, or "".
-func autosignSetting(conf, confdir string) string {
-	section, values := "main", map[string]string{}
-	for line := range strings.Lines(strings.TrimPrefix(conf, "\ufeff")) {
-		line = strings.TrimSpace(line)
-		if header, ok := strings.CutPrefix(line, "["); ok {
-			section, _, _ = strings.Cut(header, "]")
-		} else if key, value, ok := strings.Cut(line, "="); ok && strings.TrimSpace(key) == "autosign" {
-			value, _, _ = strings.Cut(strings.ReplaceAll(value, "${confdir}", "$confdir"), "{") // {mode = 0755} may follow
-			values[section] = strings.ReplaceAll(strings.Trim(value, " \t\"'"), "$confdir", confdir)
-		}
-	}
-	return cmp.Or(values["server"], values["master"], values["main"])
 }

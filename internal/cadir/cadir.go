@@ -1,0 +1,105 @@
+// Package cadir reads and writes the folder in which Puppet Server keeps its CA.
+package cadir
+
+import (
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/autosignca/autosign-ca/internal/pki"
+	"github.com/autosignca/autosign-ca/internal/yamlfile"
+)
+
+// A cadir's files.
+const (
+	BundleFile    = "ca_crt.pem"
+	CRLFile       = "ca_crl.pem"
+	KeyFile       = "ca_key.pem"
+	RootKeyFile   = "root_key.pem"
+	publicKeyFile = "ca_pub.pem"
+	inventoryFile = "inventory.txt"
+	serialFile    = "serial"
+	signedDir     = "signed"
+	requestsDir   = "requests"
+)
+
+// A Dir is a cadir whose certificates and CRLs have been read. Nothing here writes to it.
+type Dir struct {
+	Path string
+	// Bundle is ca_crt.pem, byte for byte.
+	Bundle []byte
+	CRLs   []*x509.RevocationList
+}
+
+// Open reads the files without which there is no CA.
+func Open(path string) (*Dir, error) {
+	d := &Dir{Path: path}
+	var err error
+	if d.Bundle, err = readFile(d.File(BundleFile)); errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("%s is not a cadir, since it has no %s; Puppet Server's is /etc/puppetlabs/puppetserver/ca, "+
+			"or on Debian /etc/puppet/puppetserver/ca", path, BundleFile)
+	} else if err != nil {
+		return nil, err
+	}
+	if _, err := pki.ParseCertificates(d.Bundle); err != nil {
+		return nil, fmt.Errorf("%s: %w", d.File(BundleFile), err)
+	}
+	if strings.Contains(string(d.Bundle), "PRIVATE KEY-----") {
+		return nil, fmt.Errorf("%s holds a private key, and is served to anyone; take the key out", d.File(BundleFile))
+	}
+	if d.CRLs, err = pki.ReadCRLs(d.File(CRLFile)); err != nil {
+		return nil, fmt.Errorf("%w; it must hold a CRL of each CA in %s, and only it records revocations", err, BundleFile)
+	}
+	return d, nil
+}
+
+// File returns the path of one of the cadir's files.
+func (d *Dir) File(name ...string) string { return filepath.Join(d.Path, filepath.Join(name...)) }
+
+// Has reports whether the cadir has a file.
+func (d *Dir) Has(name string) bool { return exists(d.File(name)) }
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return !errors.Is(err, fs.ErrNotExist)
+}
+
+// readFile reads a small file. It opens no pipe, on which it would wait for ever.
+func readFile(path string) ([]byte, error) {
+	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+		return nil, &fs.PathError{Op: "read", Path: path, Err: errors.New("it is not a plain file")}
+	}
+	return yamlfile.ReadFile(path, 1)
+}
+
+// names lists the certnames that have a file in one of the two folders.
+func (d *Dir) names(folder string) ([]string, error) {
+	entries, err := os.ReadDir(d.File(folder))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	var found []string
+	for _, entry := range entries {
+		if name, isPEM := strings.CutSuffix(entry.Name(), ".pem"); isPEM && !strings.HasPrefix(entry.Name(), ".") {
+			found = append(found, name)
+		}
+	}
+	return found, err
+}
+
+// certificate reads a name's file in signed/.
+func (d *Dir) certificate(name string) (*x509.Certificate, error) {
+	data, err := readFile(d.File(signedDir, name+".pem"))
+	if err != nil {
+		return nil, err
+	}
+	certs, err := pki.ParseCertificates(data)
+	if err != nil {
+		return nil, err
+	}
+	return certs[0], nil
+}

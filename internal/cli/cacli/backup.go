@@ -1,0 +1,211 @@
+package cacli
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"time"
+
+	"filippo.io/age"
+	"github.com/spf13/cobra"
+
+	"github.com/autosignca/autosign-ca/internal/api"
+	"github.com/autosignca/autosign-ca/internal/backup"
+	"github.com/autosignca/autosign-ca/internal/cli/ui"
+	"github.com/autosignca/autosign-ca/internal/client"
+	"github.com/autosignca/autosign-ca/internal/durable"
+	"github.com/autosignca/autosign-ca/internal/duration"
+	"github.com/autosignca/autosign-ca/internal/folder"
+	"github.com/autosignca/autosign-ca/internal/pki"
+	"github.com/autosignca/autosign-ca/internal/store"
+	"github.com/autosignca/autosign-ca/internal/yamlfile"
+)
+
+func (a *app) backupCommand() *cobra.Command {
+	var order api.BackupOrder
+	var overwrite bool
+	cmd := &cobra.Command{
+		Use:   "backup FILE",
+		Short: "Save the keys, the configuration and the store",
+		Long: `Saves the keys, the configuration and one moment of the store, also while the CA serves.
+FILE appears only once it is whole; "-" is standard output.
+
+A backup holds private keys, so a remote admin gets one only if the CA's
+configuration has ca.backup_recipients, and then encrypted to those.`,
+		Example: "  ca backup ca.backup\n  ca backup ca.backup.age --recipient \"$(age-keygen -y identity.txt)\"",
+		Args:    cobra.ExactArgs(1),
+	}
+	cmd.Flags().StringArrayVar(&order.Recipients, "recipient", nil, "encrypt to this age public `key` (default ca.backup_recipients)")
+	cmd.Flags().BoolVar(&overwrite, "overwrite", false, "replace FILE if it exists")
+	return a.operate(cmd, func(ctx context.Context, ca *session, args []string) error {
+		path := args[0]
+		if path == "-" {
+			return a.fetchBackup(ctx, ca, order, a.Out)
+		}
+		if info, err := os.Lstat(path); err == nil && !info.Mode().IsRegular() {
+			return fmt.Errorf(`%s is not a plain file; name a new file, or "-" for standard output`, path)
+		} else if err == nil && !overwrite {
+			return fmt.Errorf("%s exists; choose another name, or pass --overwrite", path)
+		}
+		file, err := durable.Begin(path, 0o600)
+		if err != nil {
+			return err
+		}
+		defer file.Discard()
+		if err := a.fetchBackup(ctx, ca, order, file); err != nil {
+			return err
+		}
+		publish := file.Create
+		if overwrite {
+			publish = file.Replace
+		}
+		if err := publish(); err != nil {
+			return err
+		}
+		a.Notef("wrote %s", path)
+		return nil
+	})
+}
+
+func (a *app) fetchBackup(ctx context.Context, ca *session, order api.BackupOrder, w io.Writer) error {
+	progress := a.Progress("records saved")
+	defer progress.Done()
+	return client.Each(ctx, ca.Client, api.Backup, order, func(piece api.Piece) error {
+		progress.Set(piece.Records, 0)
+		for _, note := range piece.Notes {
+			progress.Done()
+			a.Notef("%s", note)
+		}
+		_, err := w.Write(piece.Data)
+		return err
+	})
+}
+
+func (a *app) restoreCommand() *cobra.Command {
+	var o folder.RestoreOptions
+	var identityFile, crlFile string
+	var check bool
+	cmd := &cobra.Command{
+		Use:   "restore FILE",
+		Short: "Make a CA from a backup",
+		Long: `Verifies a backup, and then makes a CA from it, all or nothing. It never overwrites.
+
+The CA gets the backup's configuration, unless --config names one or the data folder
+has a ca.yaml. That is how a CA moves from one kind of store to another.`,
+		Example: `  ca restore ca.backup --crl /etc/puppetlabs/puppet/ssl/crl.pem
+  ca restore ca.backup.age --identity identity.txt --check`,
+		Args: cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			identities, err := readIdentities(identityFile)
+			if err != nil {
+				return fmt.Errorf("--identity: %w", err)
+			}
+			if crlFile != "" {
+				if o.CRLs, err = pki.ReadCRLs(crlFile); err != nil {
+					return fmt.Errorf("--crl: %w", err)
+				}
+			}
+			file, err := os.Open(args[0])
+			if err != nil {
+				return err
+			}
+			defer file.Close()
+			b := &backupFile{app: a, file: file, identities: identities}
+			if o.Header, err = b.read("records verified", func(store.Change) error { return cmd.Context().Err() }); err != nil {
+				return err
+			}
+			fields := ui.Fields{Out: a.Out}
+			if !check {
+				o.By, o.Changes = "local:"+a.user(), func(add func(store.Change) error) error {
+					_, err := b.read("records restored", add)
+					return err
+				}
+				done, err := a.folder().Restore(cmd.Context(), o)
+				if err != nil {
+					return err
+				}
+				a.printFolder(done.Bundle)
+				defer a.sinceBackup(o, done)
+			}
+			fields.Add("taken", ui.Time(o.Header.At))
+			fields.Add("holds", ui.Count(b.names, "name")+", "+ui.Count(b.revocations, "revocation"))
+			return nil
+		},
+	}
+	cmd.Flags().StringVar(&identityFile, "identity", "", "the `file` of the age private key that opens the backup")
+	cmd.Flags().StringVar(&crlFile, "crl", "", "a newer CRL `file` of this CA, whose revocations are taken in")
+	cmd.Flags().BoolVar(&o.KeepTokens, "keep-tokens", false, "keep accepting older tokens, even those spent or revoked since the backup")
+	cmd.Flags().BoolVar(&check, "check", false, "only verify the backup")
+	return cmd
+}
+
+func readIdentities(path string) ([]age.Identity, error) {
+	if path == "" {
+		return nil, nil
+	}
+	data, err := yamlfile.ReadFile(path, 1)
+	if err != nil {
+		return nil, err
+	}
+	identities, err := age.ParseIdentities(bytes.NewReader(bytes.TrimPrefix(data, []byte("\ufeff"))))
+	if err != nil {
+		return nil, errors.New("want a file as `age-keygen` writes it, with a line that starts with AGE-SECRET-KEY-")
+	}
+	return identities, nil
+}
+
+// A backupFile is read twice, so that nothing is made from one that turns out damaged.
+type backupFile struct {
+	*app
+	file       *os.File
+	identities []age.Identity
+	// What the latest reading found.
+	records, names, revocations int
+}
+
+func (b *backupFile) read(label string, visit func(store.Change) error) (h backup.Header, err error) {
+	if _, err := b.file.Seek(0, io.SeekStart); err != nil {
+		return h, fmt.Errorf("%s cannot be read twice, to verify it first; save it as a file", b.file.Name())
+	}
+	progress, total := b.Progress(label), b.records
+	defer progress.Done()
+	b.records, b.names, b.revocations = 0, 0, 0
+	var stopped error
+	h, err = backup.Read(b.file, b.identities, func(c store.Change) error {
+		b.records, b.names, b.revocations = b.records+backup.Records(c), b.names+len(c.Nodes), b.revocations+len(c.Revocations)
+		progress.Set(b.records, total)
+		stopped = visit(c)
+		return stopped
+	})
+	if err != nil && stopped == nil {
+		err = fmt.Errorf("%s: %w", b.file.Name(), err)
+	}
+	return h, err
+}
+
+func (a *app) sinceBackup(o folder.RestoreOptions, done folder.Restored) {
+	if done.OwnConfig {
+		a.Notef("the CA uses %s; the backup's configuration, with its token secret, is in ca.yaml.old in the data folder", a.folder().ConfigPath())
+	} else {
+		for _, note := range o.Header.Notes {
+			a.Notef("%s", note)
+		}
+	}
+	a.Warnf("the backup is %s old, and this CA does not know what happened since:", duration.Rough(time.Since(o.Header.At)))
+	a.Warnf("- nodes that enrolled since keep working, but are not listed, cannot renew, and leave their names free")
+	if o.CRLs == nil {
+		a.Warnf("- certificates that were revoked since are good again: revoke them, or restore into an empty folder with --crl")
+	} else {
+		a.Warnf("- %s came from the newer CRL; certificates that were revoked after it are good again", ui.Count(done.Revoked, "revocation"))
+	}
+	if o.KeepTokens {
+		a.Warnf("- tokens that were spent or revoked since work again")
+	} else {
+		a.Warnf("- tokens may have been spent since, so every token minted before now is refused: mint new ones")
+	}
+	a.Warnf("- roles and token keys that were withdrawn since are back, and `ca extend` may need running again")
+	a.Hintf("make sure that the old CA is stopped for good, then run `ca doctor` and `ca serve`")
+}

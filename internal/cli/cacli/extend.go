@@ -1,0 +1,125 @@
+package cacli
+
+import (
+	"cmp"
+	"context"
+	"crypto"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/autosignca/autosign-ca/internal/api"
+	"github.com/autosignca/autosign-ca/internal/cli/ui"
+	"github.com/autosignca/autosign-ca/internal/client"
+	"github.com/autosignca/autosign-ca/internal/config"
+	"github.com/autosignca/autosign-ca/internal/folder"
+	"github.com/autosignca/autosign-ca/internal/pki"
+	"github.com/autosignca/autosign-ca/internal/yamlfile"
+)
+
+func (a *app) extendCommand() *cobra.Command {
+	var in api.Extension
+	var request bool
+	var bundleFile, rootKey, passwordFile string
+	cmd := &cobra.Command{
+		Use:   "extend",
+		Short: "Make the CA's certificates last longer",
+		Long: `Issues the CA's certificates again, with the same keys, subjects, key identifiers and
+serials, so that no node enrols again. A running CA serves them at once.
+
+With the root's key offline, --root-key signs here and sends only the result.
+Under a company's root, --csr prints a request, and --bundle takes in the answer.`,
+		Example: `  ca extend
+  ca extend --root-key /mnt/safe/root.key
+  ca extend --csr > ca.csr && ca extend --bundle answer.pem`,
+		Args: cobra.NoArgs,
+	}
+	cmd.Flags().Var(&in.TTL, "ttl", "their life from now (default 15y)")
+	cmd.Flags().StringVar(&rootKey, "root-key", "", "the `file`, or pkcs11: URI, of the root's key")
+	cmd.Flags().StringVar(&passwordFile, "key-password-file", "", "the `file` of --root-key's password")
+	cmd.Flags().BoolVar(&request, "csr", false, "only print a request for the CA above this one")
+	cmd.Flags().StringVar(&bundleFile, "bundle", "", "the PEM `file` of certificates, and any CRLs, from the CA above this one")
+	cmd.MarkFlagsMutuallyExclusive("csr", "bundle", "root-key")
+	cmd.MarkFlagsMutuallyExclusive("csr", "bundle", "ttl")
+	return a.operate(cmd, func(ctx context.Context, ca *session, _ []string) (err error) {
+		var bundle []byte
+		switch {
+		case passwordFile != "" && rootKey == "":
+			return errors.New("--key-password-file needs --root-key")
+		case request:
+			own, err := client.Call(ctx, ca.Client, api.GetOwnRequest, api.None{})
+			if err == nil {
+				_, err = io.WriteString(a.Out, own.Request)
+				a.Hintf("have it signed as a CA, with its subject and key identifier unchanged; then run `ca extend --bundle FILE`")
+			}
+			return err
+		case bundleFile != "":
+			if bundle, err = yamlfile.ReadFile(bundleFile, 64); err == nil {
+				_, err = pki.ParseCertificates(bundle)
+			}
+			if err != nil {
+				return fmt.Errorf("--bundle: %w", err)
+			}
+		case rootKey != "":
+			if bundle, err = extendHere(ctx, ca, rootKey, passwordFile, cmp.Or(in.TTL.Std(), pki.CALife)); err != nil {
+				return fmt.Errorf("--root-key: %w", err)
+			}
+		}
+		in.Bundle = string(bundle)
+		done, err := client.Call(ctx, ca.Client, api.Extend, in)
+		if err != nil {
+			return err
+		}
+		if a.remote.server == "" {
+			a.folder().CopyBundle([]byte(done.Bundle))
+		}
+		a.printExtended(done)
+		return nil
+	})
+}
+
+// extendHere signs the chain and the root's CRL anew, so that the root's key never reaches the CA.
+func extendHere(ctx context.Context, ca *session, keyName, passwordFile string, ttl time.Duration) ([]byte, error) {
+	var key crypto.Signer
+	var err error
+	if pki.InHSM(keyName) {
+		key, err = pki.OpenHSM(ctx, keyName)
+	} else {
+		key, err = folder.ReadKey(&config.Config{CA: config.CA{KeyPasswordFile: passwordFile}}, keyName)
+	}
+	if err != nil {
+		return nil, err
+	}
+	bundle, err := ca.Bundle(ctx)
+	if err != nil {
+		return nil, err
+	}
+	served, err := ca.CRLs(ctx)
+	if err != nil {
+		return nil, err
+	}
+	chain, crls, err := pki.Served(bundle, served)
+	if err != nil {
+		return nil, err
+	}
+	now := time.Now()
+	if chain, err = chain.Extend(key, now.Add(ttl)); err != nil {
+		return nil, err
+	}
+	old := crls[len(crls)-1]
+	crl, err := pki.SignCRL(chain.Root(), key, pki.Next(pki.Number(old)), old.RevokedCertificateEntries, now)
+	return append(chain.PEM(), pki.CRLsPEM([][]byte{crl})...), err
+}
+
+func (a *app) printExtended(done api.Extended) {
+	fields := ui.Fields{Out: a.Out}
+	fields.Add("until", ui.Time(done.NotAfter))
+	fields.Add("fingerprint", pki.BundleFingerprint([]byte(done.Bundle)))
+	a.Warnf("ca_fingerprint has changed: put the new one wherever new nodes get it; bound tokens pin the root's key, and still work")
+	a.Warnf("every host needs the new bundle by %s, when the old one ends", done.OldNotAfter.UTC().Format(time.DateOnly))
+	a.Hintf("8.x agents fetch it within a day; 7.x agents never do, so have Puppet manage their certs/ca.pem as a file")
+	a.Hintf("do the same for Puppet Servers and PuppetDB, and restart them; the bundle is ca.pem in the data folder")
+}

@@ -1,0 +1,181 @@
+package cacli
+
+import (
+	"context"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/autosignca/autosign-ca/internal/api"
+	"github.com/autosignca/autosign-ca/internal/cadir"
+	"github.com/autosignca/autosign-ca/internal/cli/ui"
+	"github.com/autosignca/autosign-ca/internal/client"
+	"github.com/autosignca/autosign-ca/internal/duration"
+	"github.com/autosignca/autosign-ca/internal/folder"
+	"github.com/autosignca/autosign-ca/internal/pki"
+	"github.com/autosignca/autosign-ca/internal/store"
+)
+
+func (a *app) importCommand() *cobra.Command {
+	var o folder.ImportOptions
+	cmd := &cobra.Command{
+		Use:   "import CADIR",
+		Short: "Make a CA from Puppet Server's",
+		Long: `Takes in a cadir's chain, keys, certificates, inventory, revocations and waiting requests,
+so that no agent enrols again. It only reads CADIR, and is all or nothing. Unless there is
+a configuration already, it writes a ca.yaml that carries over what the site had.
+
+After "ca init --csr", CADIR needs only two files: ca_crt.pem with the new certificate
+and those above it, and ca_crl.pem with a CRL of each CA above it.`,
+		Example: "  ca import /etc/puppetlabs/puppetserver/ca --listen :8141",
+		Args:    cobra.ExactArgs(1),
+	}
+	parseSettings := bindSettings(cmd, &o.Settings, "beside those of the old server's certificate")
+	cmd.Flags().StringVar(&o.Site.PuppetConf, "puppet-conf", "", "Puppet Server's puppet.conf `file` (default: found from CADIR)")
+	cmd.Flags().StringVar(&o.Site.AutosignConf, "autosign-conf", "", "the gem's or the hook's configuration `file` (default: found if puppet.conf runs autosign-validator)")
+	cmd.Flags().BoolVar(&o.SkipUnreadable, "skip-unreadable", false, "leave out the certificates, requests and inventory lines that cannot be read")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if err := parseSettings(); err != nil {
+			return err
+		}
+		progress := a.Progress("names imported")
+		defer progress.Done()
+		o.By, o.Now, o.Progress = "local:"+a.user(), time.Now().UTC(), progress.Set
+		o.Note = func(format string, args ...any) {
+			progress.Done()
+			a.Notef(format, args...)
+		}
+		o.Site.Getenv, o.Site.Note = a.Getenv, o.Note
+		done, err := a.folder().Import(cmd.Context(), args[0], o)
+		if progress.Done(); err != nil {
+			return err
+		}
+		a.printFolder(done.Bundle)
+		ui.Fields{Out: a.Out}.Add("imported", describe(done.Totals))
+		a.Hintf("read its settings, run `ca doctor`, and start it with `ca serve`; no other CA may sign with this key from now on")
+		return nil
+	}
+	return cmd
+}
+
+func describe(t cadir.Totals) string {
+	return fmt.Sprintf("%s, %s, %s, %s", ui.Count(t.Certificates, "certificate"), ui.Count(t.Earlier, "earlier serial"),
+		ui.Count(t.Revocations, "revocation"), ui.Count(t.Requests, "waiting request"))
+}
+
+// A shortLived certificate will lapse unless the next CA renews it.
+type shortLived struct {
+	Name     string    `json:"name"`
+	NotAfter time.Time `json:"not_after"`
+}
+
+func (a *app) exportCommand() *cobra.Command {
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:   "export CADIR",
+		Short: "Write a cadir for Puppet Server",
+		Long: `Writes a cadir that Puppet Server signs with, and in it a hook journal of the spent tokens.
+It lists the certificates that depend on renewal, which Puppet Server 7 does not have.
+The cadir holds the keys unencrypted, so this runs only on the CA's own host.`,
+		Example: "  ca export /etc/puppetlabs/puppetserver/ca.new",
+		Args:    cobra.ExactArgs(1),
+	}
+	jsonFlag(cmd, &asJSON)
+	return a.operate(cmd, func(ctx context.Context, ca *session, args []string) error {
+		if a.remote.server != "" {
+			return errors.New("a cadir holds the CA's private keys unencrypted, so it is never sent to a remote admin; run `ca export` on the CA's host")
+		}
+		o, renewalTTL, err := a.exportKeys(ctx, ca)
+		if err != nil {
+			return err
+		}
+		progress := a.Progress("names exported")
+		defer progress.Done()
+		var short []shortLived
+		names, roles := 0, 0
+		o.Dump = func(add func(store.Change) error) error {
+			return client.Each(ctx, ca.Client, api.Export, api.None{}, func(c store.Change) error {
+				for _, node := range c.Nodes {
+					if names++; !node.Cert.Live(o.Now) {
+						continue
+					}
+					if node.Cert.Role != nil {
+						roles++
+					}
+					if cert, err := x509.ParseCertificate(node.Cert.DER); err == nil && isShort(cert, renewalTTL) {
+						short = append(short, shortLived{node.Name, cert.NotAfter})
+					}
+				}
+				progress.Set(names, 0)
+				return add(c)
+			})
+		}
+		totals, err := cadir.Export(ctx, args[0], o)
+		if progress.Done(); err != nil {
+			return err
+		}
+		a.Notef("wrote %s: %s", args[0], describe(totals))
+		a.Hintf("give it to Puppet Server's account, and stop this CA: what it signs or revokes from now on is not in there")
+		a.Hintf("if the hook takes over the secret, set its jwt_token.journalfile to %s", filepath.Join(args[0], cadir.JournalFile))
+		if roles > 0 {
+			a.Warnf("Puppet Server knows no roles, so %s will be a plain agent's", ui.Count(roles, "certificate"))
+		}
+		if totals.Requests > 0 {
+			a.Warnf("Puppet Server serves a waiting request, with any token in it, to anyone who knows its name")
+		}
+		return a.listShortLived(short, asJSON)
+	})
+}
+
+func isShort(cert *x509.Certificate, renewalTTL time.Duration) bool {
+	life := cert.NotAfter.Sub(cert.NotBefore) - pki.Backdate
+	return life < duration.Year || life <= renewalTTL
+}
+
+// exportKeys reads the keys here: no call gives them out unencrypted.
+func (a *app) exportKeys(ctx context.Context, ca *session) (o cadir.ExportOptions, renewalTTL time.Duration, err error) {
+	f, err := a.folderInUse(ctx, ca)
+	if err != nil {
+		return o, 0, err
+	}
+	c, err := f.LoadConfig()
+	if err != nil {
+		return o, 0, err
+	}
+	if o.Key, err = f.SigningKey(ctx, c); err != nil {
+		return o, 0, err
+	}
+	if o.RootKey, err = folder.ReadKey(c, f.Path(folder.RootKeyFile)); errors.Is(err, fs.ErrNotExist) {
+		err = nil
+	}
+	o.Now = time.Now()
+	return o, c.CA.RenewalTTL.Std(), err
+}
+
+// folderInUse is the data folder with the configuration that a running CA was started with.
+func (a *app) folderInUse(ctx context.Context, ca *session) (folder.Folder, error) {
+	f := a.folder()
+	site, err := client.Call(ctx, ca.Client, api.GetSite, api.None{})
+	if err == nil {
+		f.Config = site.Config
+	}
+	return f, err
+}
+
+func (a *app) listShortLived(short []shortLived, asJSON bool) error {
+	if len(short) > 0 {
+		a.Warnf("these depend on renewal: Puppet Server 8 needs allow-auto-renewal, and with 7 they must enrol again in time")
+	}
+	listing := ui.NewListing(a.Out, asJSON, []string{"NAME", "EXPIRES"}, func(s shortLived) []string { return []string{s.Name, ui.Time(s.NotAfter)} })
+	for _, s := range short {
+		if err := listing.Add(s); err != nil {
+			return err
+		}
+	}
+	return listing.Close()
+}

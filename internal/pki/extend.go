@@ -1,0 +1,121 @@
+package pki
+
+import (
+	"bytes"
+	"crypto"
+	"crypto/rand"
+	"crypto/sha256"
+	"crypto/x509"
+	"encoding/asn1"
+	"fmt"
+	"math/big"
+	"slices"
+	"time"
+
+	"go.step.sm/crypto/keyutil"
+
+	"github.com/autosignca/autosign-ca/internal/csr"
+)
+
+// Extend issues the chain again, to last until end. All else stays: Puppet's
+// leaves name their CA by its key identifier, its issuer and its serial.
+func (c Chain) Extend(rootKey crypto.Signer, end time.Time) (Chain, error) {
+	if !keyutil.Equal(c.Root().PublicKey, rootKey.Public()) {
+		return nil, fmt.Errorf("the key is not that of the root, %q", c.Root().Subject.CommonName)
+	}
+	if len(c) > 2 {
+		return nil, fmt.Errorf("the signing CA's certificate is from %q, not from the root", c[1].Subject.CommonName)
+	}
+	extended := make(Chain, len(c))
+	for i, old := range c {
+		// Extra extensions take the place of those that the other fields would give.
+		template := &x509.Certificate{
+			SerialNumber: old.SerialNumber, RawSubject: old.RawSubject, NotBefore: old.NotBefore, NotAfter: end,
+			BasicConstraintsValid: true, IsCA: true, SubjectKeyId: keyID(old), ExtraExtensions: old.Extensions,
+		}
+		der, err := x509.CreateCertificate(rand.Reader, template, &x509.Certificate{RawSubject: old.RawIssuer}, old.PublicKey, rootKey)
+		if err != nil {
+			return nil, err
+		}
+		if extended[i], err = x509.ParseCertificate(der); err != nil {
+			return nil, err
+		}
+	}
+	return extended, nil
+}
+
+// keyID is the CA's key identifier. Old CAs may lack one, and always get the same.
+func keyID(ca *x509.Certificate) []byte {
+	if len(ca.SubjectKeyId) > 0 {
+		return ca.SubjectKeyId
+	}
+	sum := sha256.Sum256(ca.RawSubjectPublicKeyInfo)
+	return sum[:20]
+}
+
+// Continues returns nil if what old signed, and whoever trusts old, still work under c.
+func (c Chain) Continues(old Chain) error {
+	switch was, is := old.Signing(), c.Signing(); {
+	case Pin(c.Root()) != Pin(old.Root()) || !bytes.Equal(c.Root().RawSubject, old.Root().RawSubject):
+		return fmt.Errorf("the new chain ends in another root than %q, which agents trust", old.Root().Subject.CommonName)
+	case !bytes.Equal(is.RawSubject, was.RawSubject):
+		return fmt.Errorf("the new certificate's subject is not, byte for byte, that of the request (%s)", was.Subject)
+	case len(was.SubjectKeyId) > 0 && !bytes.Equal(is.SubjectKeyId, was.SubjectKeyId):
+		return fmt.Errorf("the new certificate's subject key identifier must stay %X", was.SubjectKeyId)
+	case c.NotAfter().Before(old.NotAfter()):
+		return fmt.Errorf("the new chain would end on %s, before the present one (%s)", day(c.NotAfter()), day(old.NotAfter()))
+	}
+	return nil
+}
+
+// Usable returns nil if agents would take certificates and CRLs from c at this time.
+func (c Chain) Usable(now time.Time) error {
+	const needed = x509.KeyUsageCertSign | x509.KeyUsageCRLSign
+	for below, ca := range c {
+		switch name := ca.Subject.CommonName; {
+		case now.Before(ca.NotBefore) || now.After(ca.NotAfter):
+			return fmt.Errorf("the certificate of %q is valid only from %s to %s", name, day(ca.NotBefore), day(ca.NotAfter))
+		case ca.KeyUsage != 0 && ca.KeyUsage&needed != needed:
+			return fmt.Errorf("the key usage of %q must allow keyCertSign and cRLSign", name)
+		case (ca.MaxPathLen > 0 || ca.MaxPathLenZero) && ca.MaxPathLen < below:
+			return fmt.Errorf("the path length of %q allows no CA this far below it", name)
+		}
+	}
+	return nil
+}
+
+func day(t time.Time) string { return t.UTC().Format(time.DateOnly) }
+
+var (
+	oidKeyUsage         = asn1.ObjectIdentifier{2, 5, 29, 15}
+	oidSubjectKeyID     = asn1.ObjectIdentifier{2, 5, 29, 14}
+	oidBasicConstraints = asn1.ObjectIdentifier{2, 5, 29, 19}
+	oidAuthorityKeyID   = asn1.ObjectIdentifier{2, 5, 29, 35}
+)
+
+// FindsIssuer reports whether OpenSSL takes ca for cert's issuer, where cert names that by its own issuer and serial, as Puppet's do.
+func FindsIssuer(cert, ca *x509.Certificate) bool {
+	var id struct {
+		Key    []byte        `asn1:"optional,tag:0"`
+		Issuer asn1.RawValue `asn1:"optional,tag:1"`
+		Serial *big.Int      `asn1:"optional,tag:2"`
+	}
+	for _, ext := range cert.Extensions {
+		if ext.Id.Equal(oidAuthorityKeyID) {
+			_, _ = asn1.Unmarshal(ext.Value, &id) // crypto/x509 has parsed it
+		}
+	}
+	return id.Serial == nil || id.Serial.Cmp(ca.SerialNumber) == 0 && bytes.Contains(id.Issuer.Bytes, []byte(ca.Issuer.CommonName))
+}
+
+// Request asks another CA, in PEM, for a certificate like the signing CA's.
+func (i *Issuer) Request() ([]byte, error) {
+	template := &x509.CertificateRequest{RawSubject: i.Signing().RawSubject}
+	for _, ext := range i.Signing().Extensions {
+		if slices.ContainsFunc([]asn1.ObjectIdentifier{oidKeyUsage, oidSubjectKeyID, oidBasicConstraints}, ext.Id.Equal) {
+			template.ExtraExtensions = append(template.ExtraExtensions, ext)
+		}
+	}
+	der, err := x509.CreateCertificateRequest(rand.Reader, template, i.Key)
+	return csr.PEM(der), err
+}

@@ -1,0 +1,5 @@
+//go:build pkcs11
+
+package pki
+
+import _ "go.step.sm/crypto/kms/pkcs11" // registers itself; it needs cgo
