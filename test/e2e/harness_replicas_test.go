@@ -59,16 +59,10 @@ func newReplicas(t testing.TB, config string) []*replica {
 	return all
 }
 
-// launch starts "ca serve", always on the same port.
-func (r *replica) launch(t testing.TB, flags ...string) {
-	t.Helper()
-	args := append([]string{"serve", "--dir", r.dir, "--listen", r.address()}, flags...)
-	r.server = start(t, command(t, built(t, "ca"), args...))
-}
-
+// start starts "ca serve", always on the same port.
 func (r *replica) start(t testing.TB) {
 	t.Helper()
-	r.launch(t)
+	r.server = start(t, command(t, built(t, "ca"), "serve", "--dir", r.dir, "--listen", r.address()))
 	r.awaitStatus(t, "running")
 }
 

@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"fmt"
 	"math/big"
+	"net/http"
 	"os"
 	"strings"
 	"testing"
@@ -58,13 +59,24 @@ func TestAReplicaWaitsOutItsDatabase(t *testing.T) {
 	t.Parallel()
 	pg := newPostgres(t)
 	pg.start(t)
-	r := configured(t, replicaConfig(pg.url("postgres")))
+	health := fmt.Sprintf("127.0.0.1:%d", freePort(t))
+	r := configured(t, replicaConfig(pg.url("postgres"))+"  metrics_listen: "+health+"\n")
+	wantHealth := func(path string, want int) {
+		t.Helper()
+		resp, err := (&http.Client{Transport: &http.Transport{DisableKeepAlives: true}}).Get("http://" + health + path)
+		must(t, err)
+		if must(t, resp.Body.Close()); resp.StatusCode != want {
+			t.Fatalf("%s gave %d, want %d", path, resp.StatusCode, want)
+		}
+	}
 	r.run(t, "init", "--key-type", "ecdsa-p256").want(t, 0)
 	r.start(t)
 	token := r.token(t, "a.test")
 
 	pg.crash(t)
 	r.awaitStatus(t, "error")
+	wantHealth("/readyz", http.StatusServiceUnavailable)
+	wantHealth("/healthz", http.StatusOK)
 	if _, err := dialCA(t, r.url(), r.trust(t, "", "")).Submit(t.Context(), "a.test", requestFor(t, "a.test", token)); reason.CodeOf(err) != reason.Unavailable {
 		t.Fatalf("with the database away, a request gave %v", err)
 	}
@@ -74,6 +86,7 @@ func TestAReplicaWaitsOutItsDatabase(t *testing.T) {
 
 	pg.start(t)
 	r.awaitStatus(t, "running")
+	wantHealth("/readyz", http.StatusOK)
 	enrollAt(t, r.url(), "a.test", token).want(t, 0)
 }
 

@@ -84,7 +84,12 @@ func (s *Store) commit(jobs []*job) error {
 	s.batches++
 	var b *batch
 	sent := false
-	err := s.transact(ctx, func(reads *pgx.Batch) { b = readBatch(reads, changes) }, func(writes *pgx.Batch) error {
+	err := s.transact(ctx, func(reads *pgx.Batch) {
+		if limit > writePatience+time.Second { // encoding so much must not pass for a frozen replica
+			reads.Queue(`select set_config('idle_in_transaction_session_timeout', $1, true)`, fmt.Sprint(limit.Milliseconds()))
+		}
+		b = readBatch(reads, changes)
+	}, func(writes *pgx.Batch) error {
 		accepted := false
 		for _, j := range jobs {
 			j.err = b.add(j.change)
