@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"io"
 	"net"
@@ -31,6 +32,8 @@ type wire struct {
 	port  int
 	next  atomic.Int32
 	trips atomic.Int64
+	// While silent is set, all that clients send vanishes.
+	silent atomic.Bool
 }
 
 // marker is in the names whose commit meets the next fault. Only a write holds a name as JSON.
@@ -74,7 +77,9 @@ func (w *wire) carry(client net.Conn, port int) {
 		if err != nil {
 			return
 		}
-		w.trips.Add(1)
+		if w.trips.Add(1); w.silent.Load() {
+			continue
+		}
 		var f fault
 		if bytes.Contains(data[:n], []byte(marker)) {
 			f = fault(w.next.Swap(0))
@@ -114,6 +119,36 @@ func TestPostgresLooksUpACommitWhoseOutcomeIsUnknown(t *testing.T) {
 		if err := s.Commit(t.Context(), admit("other-"+name, name, 1)); reason.CodeOf(err) != reason.TokenSpent {
 			t.Fatalf("after fault %d, a second use gave %v", f, err)
 		}
+	}
+}
+
+func TestPostgresGivesUpOnASilentDatabaseAndRecovers(t *testing.T) {
+	t.Parallel()
+	pg := sharedPostgres(t)
+	w := newWire(t, pg)
+	s := openStore(t, w.url(pg.newStore(t)))
+	w.silent.Store(true)
+	if _, err := s.Head(t.Context()); err == nil {
+		t.Fatal("a silent database gave an answer")
+	}
+	w.silent.Store(false)
+	must(t, s.Commit(t.Context(), admit("a", "t", 1)))
+}
+
+func TestPostgresNeverCancelsAWaitForTheStandby(t *testing.T) {
+	t.Parallel()
+	pg := newPostgres(t)
+	pg.start(t, "fsync=off", "synchronous_standby_names=absent")
+	waits := func() bool {
+		return strings.Contains(pg.sql(t, "postgres", "select wait_event from pg_stat_activity"), "SyncRep")
+	}
+	ctx, giveUp := context.WithCancel(t.Context())
+	done := make(chan error)
+	go func() { done <- pgstore.Create(ctx, at(pg.url("postgres")), onlyChain) }()
+	pg.server.await(t, "the commit to wait for the standby", waits)
+	giveUp()
+	if err := <-done; err == nil || !waits() {
+		t.Fatalf("the commit went ahead without the standby, and gave %v", err)
 	}
 }
 
