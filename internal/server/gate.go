@@ -6,32 +6,25 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"sync"
 	"sync/atomic"
-	"time"
 )
 
+// These bound memory. Further callers wait their turn, and none is turned away.
 const (
-	// maxConns bounds memory. Further callers wait in the kernel's queue, and none is turned away.
-	maxConns = 1024
-	// patience is how long a caller may keep us waiting while others need its place.
-	patience = 5 * time.Second
+	maxConns = 4096
+	// An agent's handshake and request together are well under largeSize.
+	maxLarge, largeSize = 256, 24 << 10
 )
 
-// A gate bounds the open connections. When it is full, the connection that has
-// stalled longest makes room. It never looks at addresses, so a rack behind one fares like any other callers.
+// A gate bounds the open connections, and those that send much. It never looks
+// at addresses, so a rack behind one fares like any other callers.
 type gate struct {
 	net.Listener
-	// left wakes an Accept that waits for room.
-	left    chan struct{}
-	crowded atomic.Bool
-
-	mu   sync.Mutex
-	open map[*gatedConn]struct{}
+	open, large *places
 }
 
 func newGate(l net.Listener) *gate {
-	return &gate{Listener: l, left: make(chan struct{}, 1), open: map[*gatedConn]struct{}{}}
+	return &gate{Listener: l, open: newPlaces(maxConns), large: newPlaces(maxLarge)}
 }
 
 func (g *gate) Accept() (net.Conn, error) {
@@ -40,49 +33,26 @@ func (g *gate) Accept() (net.Conn, error) {
 		return nil, err
 	}
 	c := &gatedConn{Conn: conn, gate: g}
-	defer g.crowded.Store(false)
-	for !g.enter(c) {
-		g.crowded.Store(true)
-		if stalled := g.slowest(); stalled != nil {
-			_ = stalled.Close()
-			continue
-		}
-		select {
-		case <-g.left:
-		case <-time.After(patience / 50):
-		}
-	}
+	g.open.take(c)
 	return c, nil
-}
-
-func (g *gate) enter(c *gatedConn) bool {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if len(g.open) >= maxConns {
-		return false
-	}
-	c.reading.start()
-	g.open[c] = struct{}{}
-	return true
-}
-
-func (g *gate) slowest() (slowest *gatedConn) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	longest := patience
-	for c := range g.open {
-		if stall := max(c.reading.elapsed(), c.writing.elapsed()); stall > longest {
-			slowest, longest = c, stall
-		}
-	}
-	return slowest
 }
 
 type gatedConn struct {
 	net.Conn
-	gate *gate
+	gate   *gate
+	closed atomic.Bool
+	// received counts the bytes since the last answer.
+	received atomic.Int64
 	// reading runs until a request has arrived whole, however it trickles in.
 	reading, writing stopwatch
+}
+
+func (c *gatedConn) Read(p []byte) (int, error) {
+	n, err := c.Conn.Read(p)
+	if total := c.received.Add(int64(n)); total > largeSize && total-int64(n) <= largeSize {
+		c.gate.large.take(c)
+	}
+	return n, err
 }
 
 func (c *gatedConn) Write(p []byte) (int, error) {
@@ -91,27 +61,17 @@ func (c *gatedConn) Write(p []byte) (int, error) {
 	return c.Conn.Write(p)
 }
 
-func (c *gatedConn) Close() error {
-	c.gate.mu.Lock()
-	delete(c.gate.open, c)
-	c.gate.mu.Unlock()
-	select {
-	case c.gate.left <- struct{}{}:
-	default:
-	}
-	return c.Conn.Close()
+func (c *gatedConn) answered() {
+	c.received.Store(0)
+	c.gate.large.leave(c)
+	c.reading.start()
 }
 
-type stopwatch struct{ started atomic.Pointer[time.Time] }
-
-func (s *stopwatch) start() { s.started.Store(new(time.Now())) }
-func (s *stopwatch) stop()  { s.started.Store(nil) }
-
-func (s *stopwatch) elapsed() time.Duration {
-	if started := s.started.Load(); started != nil {
-		return time.Since(*started)
-	}
-	return 0
+func (c *gatedConn) Close() error {
+	c.closed.Store(true)
+	c.gate.large.leave(c)
+	c.gate.open.leave(c)
+	return c.Conn.Close()
 }
 
 type connKey struct{}
@@ -124,13 +84,13 @@ func (g *gate) watch(server *http.Server) {
 	next := server.Handler
 	server.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		conn := r.Context().Value(connKey{}).(*gatedConn)
-		defer conn.reading.start()
+		defer conn.answered()
 		if conn.reading.stop(); r.ContentLength != 0 {
 			conn.reading.start()
 			r = r.WithContext(r.Context())
 			r.Body = watchedBody{r.Body, conn}
 		}
-		if g.crowded.Load() { // so that busy callers take turns too
+		if g.open.crowded.Load() { // so that busy callers take turns too
 			w.Header().Set("Connection", "close")
 		}
 		next.ServeHTTP(w, r)

@@ -48,7 +48,7 @@ func (s *site) enrolRack(n int) {
 
 func TestARackBehindOneAddressIsNeverThrottled(t *testing.T) {
 	keyType, nodes := pki.P256, 300
-	if os.Getenv("SOAK") != "" { // more than the server has places, with the slowest key
+	if os.Getenv("SOAK") != "" { // with the slowest key
 		keyType, nodes = pki.RSA4096, 2000
 	}
 	s := newSiteWith(t, keyType)
@@ -56,7 +56,7 @@ func TestARackBehindOneAddressIsNeverThrottled(t *testing.T) {
 	s.enrolRack(nodes)
 }
 
-// More callers stall than the server has places, most of them with all the bytes that it would hold.
+// More callers stall than the server has places, many of them with more bytes than it has room for.
 func TestStalledCallersMakeRoom(t *testing.T) {
 	s := newSite(t)
 	s.serve()
@@ -64,25 +64,24 @@ func TestStalledCallersMakeRoom(t *testing.T) {
 	config.ServerName, config.CurvePreferences = "localhost", []tls.CurveID{tls.X25519}
 	const put = "PUT /puppet-ca/v1/certificate_request/a.test HTTP/1.1\r\nHost: x\r\n"
 	stalls := []string{
-		"", // not even a handshake
+		"", "", "", "", "", "", "", "", "", "", "", "", // not even a handshake
 		put + "X-Padding: " + strings.Repeat("x", 30<<10),
 		fmt.Sprintf("%sContent-Length: %d\r\n\r\n%s", put, csr.MaxSize, strings.Repeat("x", csr.MaxSize-1)),
 		"GET /status/v1/simple HTTP/1.1\r\nHost: x\r\n\r\n", // and then nothing
 	}
-	conns := make([]net.Conn, 1500)
-	inParallel(len(conns), 16, func(i int) {
+	inParallel(4500, 400, func(i int) {
 		conn, err := flooder.Dial("tcp", address)
 		if err != nil {
 			t.Error(err)
 			return
 		}
 		t.Cleanup(func() { _ = conn.Close() })
-		if conns[i] = conn; stalls[i%len(stalls)] != "" {
+		if stalls[i%len(stalls)] != "" {
 			_, _ = tls.Client(conn, config).Write([]byte(stalls[i%len(stalls)])) // it may be shown the door already
 		}
 	})
 	s.enrolRack(20)
-	if files, err := os.ReadDir(fmt.Sprintf("/proc/%d/fd", s.server.Process.Pid)); err != nil || len(files) > 1100 {
+	if files, err := os.ReadDir(fmt.Sprintf("/proc/%d/fd", s.server.Process.Pid)); err != nil || len(files) > 4200 {
 		t.Fatalf("the server has %d files open: %v", len(files), err)
 	}
 }
