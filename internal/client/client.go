@@ -70,7 +70,7 @@ func New(address string, config *tls.Config) (*Client, error) {
 		return nil, err
 	}
 	return newClient(u.String(), &http.Transport{
-		TLSClientConfig: config, TLSHandshakeTimeout: 30 * time.Second, ResponseHeaderTimeout: 15 * time.Minute,
+		TLSClientConfig: config, TLSHandshakeTimeout: 2 * time.Minute, ResponseHeaderTimeout: 15 * time.Minute,
 		DialContext: (&net.Dialer{Timeout: 30 * time.Second}).DialContext,
 	}), nil
 }
@@ -158,7 +158,7 @@ func Call[In, Out any](ctx context.Context, c *Client, call api.Call[In, Out], i
 	}
 	defer body.Close()
 	if err := json.NewDecoder(body).Decode(&out); err != nil {
-		return out, &Unreachable{Address: c.base, Err: err}
+		return out, &Unreachable{Address: c.base, Err: fmt.Errorf("the reply cannot be read: %w", err)}
 	}
 	return out, nil
 }

@@ -31,7 +31,7 @@ func (s *Server) Serve(ctx context.Context, public, local net.Listener) error {
 	quiet := slog.NewLogLogger(s.log.Handler(), slog.LevelDebug)
 	https := &http.Server{
 		Handler: s.Handler(), ErrorLog: quiet, MaxHeaderBytes: 32 << 10,
-		ReadHeaderTimeout: 15 * time.Second, ReadTimeout: time.Minute, WriteTimeout: 10 * time.Minute, IdleTimeout: time.Minute,
+		ReadTimeout: time.Minute, WriteTimeout: 10 * time.Minute, IdleTimeout: time.Minute,
 	}
 	if s.Around != nil {
 		https.Handler = s.Around(https.Handler)

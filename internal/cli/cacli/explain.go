@@ -22,7 +22,8 @@ func (a *app) explainCommand() *cobra.Command {
 		Use:   "explain NAME",
 		Short: "Show why a name is, or would be, signed or not",
 		Long: `Shows how a name stands and its last refusal. A waiting request, or the one in --csr,
-goes through the whole decision as if it arrived now. Nothing is spent or stored.`,
+goes through the whole decision as if it arrived now. Nothing is spent or stored.
+With --csr it exits 1 unless the request would get a certificate.`,
 		Example: `  ca explain web01.example.com
   ca explain web01.example.com --csr web01.pem --from 10.0.0.7`,
 		Args: cobra.ExactArgs(1),
@@ -54,10 +55,14 @@ goes through the whole decision as if it arrived now. Nothing is spent or stored
 			return err
 		}
 		if asJSON {
-			return ui.JSON(a.Out, answer)
+			err = ui.JSON(a.Out, answer)
+		} else {
+			a.printAnswer(answer, site.FactNames)
 		}
-		a.printAnswer(answer, site.FactNames)
-		return nil
+		if err == nil && file != "" && answer.Decision.Refusal != nil {
+			return ui.Exit(1)
+		}
+		return err
 	})
 }
 

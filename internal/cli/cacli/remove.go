@@ -37,7 +37,8 @@ func (a *app) revokeCommand() *cobra.Command {
 		Use:   "revoke [NAME | PATTERN]...",
 		Short: "Revoke certificates",
 		Long: `Revokes every unexpired certificate of each name. The name stays taken until it is cleaned.
-After a leak, --token and --signed-by list and then revoke all that was so admitted, through renewals.`,
+After a leak, --token and --signed-by list and then revoke all that was so admitted, through renewals,
+and drop the requests that wait on it. More than five names, or any pattern, asks first.`,
 		Example: `  ca revoke web01.example.com
   ca revoke --serial 4F2A
   ca revoke --signed-by ci --yes`,
@@ -95,24 +96,40 @@ func (r *removal) named(ctx context.Context, ca *session, args []string, states 
 		}
 		picked = append(picked, matched...)
 	}
-	return r.all(ctx, ca, slices.Compact(slices.Sorted(slices.Values(picked))), len(patterns) > 0)
-}
-
-// admitted withdraws the token first, so that the list cannot grow behind our back.
-func (r *removal) admitted(ctx context.Context, ca *session) error {
-	if r.TokenID != "" {
-		if _, err := r.revokeToken(ctx, ca, r.TokenID); err != nil {
+	if picked = slices.Compact(slices.Sorted(slices.Values(picked))); len(patterns) > 0 || len(picked) > fewNames {
+		if err := r.confirm(picked); err != nil {
 			return err
 		}
 	}
-	picked, err := r.list(ctx, ca, api.Filter{Admitted: r.Admitted, States: []api.State{api.Signed}})
-	if err == nil {
-		err = r.all(ctx, ca, picked, false)
+	return each(r.app, picked, func(name string) error { return r.one(ctx, ca, api.Removal{Name: name, Clean: r.Clean}) })
+}
+
+// admitted revokes what a token or key let in, and drops the requests that wait on it.
+func (r *removal) admitted(ctx context.Context, ca *session) error {
+	filter := api.Filter{Admitted: r.Admitted, States: []api.State{api.Signed, api.Waiting}}
+	listed, err := r.list(ctx, ca, filter)
+	if err == nil && len(listed) > fewNames {
+		err = r.confirm(listed)
 	}
-	if r.KeyID != "" && r.TokenID == "" {
-		r.Hintf("while key %s is configured it can admit more: take it out, run `ca reload`, and then run this again", r.KeyID)
+	if err == nil && r.TokenID != "" {
+		_, err = r.revokeToken(ctx, ca, r.TokenID)
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	// Asked again now that the token is dead, since more may have enrolled meanwhile.
+	var removals []api.Removal
+	err = client.Each(ctx, ca.Client, api.ListNodes, filter, func(n api.Node) error {
+		removals = append(removals, api.Removal{Name: n.Name, Clean: n.State == api.Waiting, Admitted: r.Admitted})
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	if r.TokenID == "" {
+		defer r.Hintf("if key %s is still configured it can admit more: take it out, run `ca reload`, and then run this again", r.KeyID)
+	}
+	return each(r.app, removals, func(in api.Removal) error { return r.one(ctx, ca, in) })
 }
 
 func (r *removal) list(ctx context.Context, ca *session, filter api.Filter) (picked []string, err error) {
@@ -124,37 +141,34 @@ func (r *removal) list(ctx context.Context, ca *session, filter api.Filter) (pic
 	return picked, closeListing(r.app, listing, err, "no name matches")
 }
 
-func (r *removal) all(ctx context.Context, ca *session, picked []string, ask bool) error {
-	verb := "Revoke"
-	if r.Clean {
-		verb = "Clean"
-	}
-	if (ask && len(picked) > 0 || len(picked) > fewNames) && !r.yes {
-		if err := r.Confirm(fmt.Sprintf("%s %s?", verb, ui.Count(len(picked), "name"))); err != nil {
-			return err
-		}
-	}
-	return each(r.app, picked, func(name string) error {
-		in := r.Removal
-		in.Name = name
-		removed, err := r.guarded(func(lastAdmin bool) (api.Removed, error) {
-			in.LastAdmin = lastAdmin
-			return client.Call(ctx, ca.Client, api.Remove, in)
-		})
-		switch {
-		case r.Clean && reason.CodeOf(err) == reason.NotFound:
-			r.Notef("%s has nothing to clean", name)
-		case err != nil:
-			return err
-		case removed.Cleaned:
-			fmt.Fprintln(r.Out, join("cleaned "+name, revokedSerials(removed)))
-		case len(removed.Serials) == 0:
-			r.Notef("%s has nothing more to revoke", name)
-		default:
-			fmt.Fprintln(r.Out, name+": "+revokedSerials(removed))
-		}
+func (r *removal) confirm(picked []string) error {
+	switch {
+	case r.yes || len(picked) == 0:
 		return nil
+	case r.Clean:
+		return r.Confirm("Clean " + ui.Count(len(picked), "name") + "?")
+	}
+	return r.Confirm("Revoke " + ui.Count(len(picked), "name") + "?")
+}
+
+func (r *removal) one(ctx context.Context, ca *session, in api.Removal) error {
+	removed, err := r.guarded(func(lastAdmin bool) (api.Removed, error) {
+		in.LastAdmin = lastAdmin
+		return client.Call(ctx, ca.Client, api.Remove, in)
 	})
+	switch {
+	case in.Clean && reason.CodeOf(err) == reason.NotFound:
+		r.Notef("%s has nothing to clean", in.Name)
+	case err != nil:
+		return err
+	case removed.Cleaned:
+		fmt.Fprintln(r.Out, join("cleaned "+in.Name, revokedSerials(removed)))
+	case len(removed.Serials) == 0:
+		r.Notef("%s has nothing more to revoke", in.Name)
+	default:
+		fmt.Fprintln(r.Out, in.Name+": "+revokedSerials(removed))
+	}
+	return nil
 }
 
 func revokedSerials(removed api.Removed) string {
