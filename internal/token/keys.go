@@ -189,10 +189,28 @@ func (k *Keyring) ExposedIn(text secret.Text) []string {
 	squeezed := squeeze(text.Reveal())
 	for _, key := range k.keys {
 		core := squeeze(key.secret.Reveal())
-		if !key.secret.IsZero() && strings.Contains(text.Reveal(), key.secret.Reveal()) ||
-			len(core) >= telling && strings.Contains(squeezed, core) {
+		if len(core) >= telling && strings.Contains(squeezed, core) ||
+			standsAlone(key.secret.Reveal(), text.Reveal()) || standsAlone(key.secret.Reveal(), unescape(text.Reveal())) {
 			ids = append(ids, key.ID)
 		}
 	}
 	return ids
+}
+
+// standsAlone reports whether text has word other than as a part of a longer word or of a token.
+func standsAlone(word, text string) bool {
+	if word == "" {
+		return false
+	}
+	for from := 0; ; from++ {
+		i := strings.Index(text[from:], word)
+		if i < 0 {
+			return false
+		}
+		from += i
+		before, after := text[max(from-1, 0):from], head(text[from+len(word):], 1)
+		if tokenCharacters(before+strings.TrimSuffix(after, ".")) == "" {
+			return true
+		}
+	}
 }

@@ -9,6 +9,7 @@ import (
 	"crypto/rsa"
 	"crypto/x509"
 	"encoding/pem"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -128,6 +129,21 @@ func TestAnExposedSecretIsSeenThroughNoise(t *testing.T) {
 	} {
 		if got := gemKeys.ExposedIn(secret.New(text)); !slices.Equal(got, want) {
 			t.Errorf("%.30q: got %v", text, got)
+		}
+	}
+}
+
+func TestAShortSecretIsExposedOnlyWhereItStandsAlone(t *testing.T) {
+	minted := strings.Fields(testdata(t, "generate.txt"))
+	jwtText := minted[len(minted)-1]
+	for _, short := range []string{"e", "eyJ", "J9", jwtText[len(jwtText)-4 : len(jwtText)-1]} {
+		keys := token.NewKeyring(token.SecretKey("default", secret.New(short)))
+		for format, exposed := range map[string]bool{
+			"%.0s%s": false, "x%sx %s": false, `"secret"=>"%s" %s`: true, "it is %s. %s": true, `a\n%s\n%s`: true, "%s%.0s": true,
+		} {
+			if got := keys.ExposedIn(secret.New(fmt.Sprintf(format, short, jwtText))); (got != nil) != exposed {
+				t.Errorf("%q in %q: got %v", short, format, got)
+			}
 		}
 	}
 }
