@@ -4,6 +4,8 @@ package durable
 
 import (
 	"os"
+	"os/user"
+	"strconv"
 	"syscall"
 )
 
@@ -26,6 +28,26 @@ func inheritOwner(dir string, chown func(uid, gid int) error) error {
 		return err
 	}
 	return chown(int(stat.Uid), int(stat.Gid))
+}
+
+// HandOver gives a file that is still root's alone the owner and group of model
+// or, if that is root's alone too, the group of account, which may be nil.
+func HandOver(path, model string, account *user.User) error {
+	var stat syscall.Stat_t
+	if err := syscall.Lstat(path, &stat); err != nil || stat.Uid != 0 || stat.Gid != 0 {
+		return err
+	}
+	if syscall.Stat(model, &stat) == nil && (stat.Uid != 0 || stat.Gid != 0) {
+		return os.Lchown(path, int(stat.Uid), int(stat.Gid))
+	}
+	if account == nil {
+		return nil
+	}
+	gid, err := strconv.Atoi(account.Gid)
+	if err != nil {
+		return err
+	}
+	return os.Lchown(path, 0, gid)
 }
 
 func rootOwns(path string) bool {

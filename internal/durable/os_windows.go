@@ -1,11 +1,17 @@
 package durable
 
-import "os"
+import (
+	"os"
+	"os/user"
+)
 
 // SyncDir does nothing: Windows cannot sync a folder.
 func SyncDir(string) error { return nil }
 
 func inheritOwner(string, func(uid, gid int) error) error { return nil }
+
+// HandOver does nothing: Windows has no root.
+func HandOver(string, string, *user.User) error { return nil }
 
 func rootOwns(string) bool { return false }
 

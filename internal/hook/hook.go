@@ -101,9 +101,14 @@ func New(c *config.Config, log *slog.Logger) (*Hook, error) {
 	if err != nil {
 		return nil, err
 	}
-	h := &Hook{Policy: p, Journal: journal.At(c.JWT.JournalFile)}
-	h.Journal.RetryWindow = c.JWT.RetryWindow.Std()
-	return h, nil
+	return &Hook{Policy: p, Journal: JournalOf(c)}, nil
+}
+
+// JournalOf returns the journal that c describes.
+func JournalOf(c *config.Config) journal.File {
+	file := journal.At(c.JWT.JournalFile)
+	file.RetryWindow, file.Config = c.JWT.RetryWindow.Std(), c.Path
+	return file
 }
 
 // approve returns nil only once the request is granted and its spends are durable.

@@ -25,6 +25,8 @@ type File struct {
 	Path, GemPath string
 	// RetryWindow lets the same name and key through again for this long.
 	RetryWindow time.Duration
+	// Config is the configuration's file, whose owner and group tell who runs the hook.
+	Config string
 }
 
 // At returns the journal that the setting jwt_token.journalfile stands for.

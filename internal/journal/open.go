@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"os/user"
 	"path/filepath"
 	"slices"
 	"time"
@@ -113,18 +114,35 @@ func (f File) takeIn(gem []Entry, marks Marks) (*boltfile.DB, error) {
 }
 
 func (f File) create(marks Marks) error {
-	// Where the service writes the folder as one of a group, it must write the file that way too.
-	mode := fs.FileMode(0o640)
-	if info, err := os.Stat(filepath.Dir(f.Path)); err == nil && info.Mode().Perm()&0o022 == 0o020 {
-		mode = 0o660
+	// The service may write the folder without owning it, and must then write the file as one of a group.
+	mode, shared := fs.FileMode(0o640), false
+	if info, err := os.Stat(filepath.Dir(f.Path)); err == nil {
+		others := info.Mode().Perm() & 0o022
+		if shared = others != 0 && os.Geteuid() == 0; shared || others == 0o020 {
+			mode = 0o660
+		}
 	}
 	return boltfile.Create(f.Path, fileFormat, mode, func(db *boltfile.DB) error {
-		// In a folder of root's own, only the older journals tell whose this one is.
-		if err := durable.OwnLike(db.Path(), f.Path, f.GemPath); err != nil {
+		// In a folder of root's own, the older journals tell best whose this one is.
+		err := durable.OwnLike(db.Path(), f.Path, f.GemPath)
+		if err == nil && shared {
+			err = durable.HandOver(db.Path(), f.Config, PuppetUser())
+		}
+		if err != nil {
 			return err
 		}
 		return db.Update(func(tx boltfile.Tx) error { return Ledger{tx}.Merge(nil, marks) })
 	})
+}
+
+// PuppetUser returns the account that Puppet Server's packages make, or nil.
+func PuppetUser() *user.User {
+	for _, name := range []string{"pe-puppet", "puppet"} {
+		if u, err := user.Lookup(name); err == nil {
+			return u
+		}
+	}
+	return nil
 }
 
 func (f File) locked(ctx context.Context, fn func() error) error {

@@ -9,6 +9,7 @@ import (
 	"strconv"
 
 	"github.com/autosignca/autosign-ca/internal/durable"
+	"github.com/autosignca/autosign-ca/internal/journal"
 )
 
 // An account is the one that runs Puppet Server, and so the hook, as seen by
@@ -34,20 +35,10 @@ func serviceAccount(name string) (*account, error) {
 		}
 		return newAccount(u)
 	}
-	if u := puppetUser(); u != nil && os.Geteuid() == 0 {
+	if u := journal.PuppetUser(); u != nil && os.Geteuid() == 0 {
 		return newAccount(u)
 	}
 	return nil, nil
-}
-
-// puppetUser returns the account that Puppet Server's packages make, or nil.
-func puppetUser() *user.User {
-	for _, name := range []string{"pe-puppet", "puppet"} {
-		if u, err := user.Lookup(name); err == nil {
-			return u
-		}
-	}
-	return nil
 }
 
 func newAccount(u *user.User) (*account, error) {

@@ -72,7 +72,7 @@ func (d *doctor) user() string {
 
 // checkAccount warns where the mends would hand Puppet Server's files to the wrong account.
 func (d *doctor) checkAccount(named bool) {
-	if u := puppetUser(); !named && u != nil && u.Username != d.user() {
+	if u := journal.PuppetUser(); !named && u != nil && u.Username != d.user() {
 		d.findings.Warn("account", "sudo autosign doctor",
 			"checking as %s, not as %s: apply the mends below only if %[1]s runs the hook", d.user(), u.Username)
 	} else {

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/autosignca/autosign-ca/internal/cli/ui"
+	"github.com/autosignca/autosign-ca/internal/hook"
 	"github.com/autosignca/autosign-ca/internal/journal"
 	"github.com/autosignca/autosign-ca/internal/token"
 	"github.com/autosignca/autosign-ca/internal/validator"
@@ -59,7 +60,7 @@ func (a *app) journalList() *cobra.Command {
 			}
 			// Collected first: a pager that stops reading must not keep the hook from its journal.
 			var entries []journal.Entry
-			marks, err := journal.At(c.JWT.JournalFile).Entries(cmd.Context(), func(e journal.Entry) error {
+			marks, err := hook.JournalOf(c).Entries(cmd.Context(), func(e journal.Entry) error {
 				entries = append(entries, e)
 				return cmd.Context().Err()
 			})
@@ -103,7 +104,7 @@ The TOKEN - is read from standard input.`,
 			if err != nil {
 				return err
 			}
-			file := journal.At(c.JWT.JournalFile)
+			file := hook.JournalOf(c)
 			var entries []journal.Entry
 			for i, arg := range args {
 				spends, err := a.toRevoke(cmd, keys, file, arg)
@@ -150,13 +151,19 @@ func (a *app) toRevoke(cmd *cobra.Command, keys *token.Keyring, file journal.Fil
 	if _, err := file.Entries(cmd.Context(), func(e journal.Entry) error { known = known || e.ID == arg; return nil }); err != nil {
 		return nil, err
 	}
-	if !known && uuid.Validate(arg) != nil {
+	if known {
+		return []journal.Spend{{ID: arg}}, nil
+	}
+	id, err := uuid.Parse(arg)
+	if err != nil {
 		return nil, errors.New("it is neither a whole token nor a token's id")
 	}
-	if !known {
-		a.Notef("no token with the id %s has been used here; it will be refused if it comes", arg)
+	a.Notef("no token with the id %s has been used here; it will be refused if it comes", arg)
+	// We and the gem spell ids one way, but a site that mints its own may spell them as given.
+	for _, spelling := range slices.Compact([]string{id.String(), arg}) {
+		spends = append(spends, journal.Spend{ID: spelling})
 	}
-	return []journal.Spend{{ID: arg}}, nil
+	return spends, nil
 }
 
 func (a *app) journalReset() *cobra.Command {
@@ -173,7 +180,7 @@ token minted so far is refused, reusable ones too. The gem's journal is left as 
 			if err != nil {
 				return err
 			}
-			file := journal.At(c.JWT.JournalFile)
+			file := hook.JournalOf(c)
 			if !yes {
 				if err := a.Confirm("Reset " + file.Path + ", and refuse every token minted so far?"); err != nil {
 					return err
