@@ -8,7 +8,10 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"os"
+	"os/signal"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/autosignca/autosign-ca/internal/config"
@@ -59,6 +62,12 @@ func run(ctx context.Context, name string, input []byte, stderr io.Writer, geten
 	}
 	log, logOutput := logging.Open(c, stderr)
 	defer logOutput.Close()
+	if len(c.Multiplexer.Programs) > 0 {
+		// Programs have process groups of their own, and would outlive us with no time limit.
+		var stop context.CancelFunc
+		ctx, stop = signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+		defer stop()
+	}
 
 	d, warnings, err := judge(ctx, c, log, name, input)
 	for _, warning := range warnings {

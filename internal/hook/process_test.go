@@ -195,3 +195,13 @@ func TestTheHookLinksNothingHeavy(t *testing.T) {
 		}
 	}
 }
+
+func TestAHookThatIsStoppedEndsItsProgram(t *testing.T) {
+	s := newSite(t, `multiplexer: {external_policy_executable: "/bin/sh -c 'kill $PPID; exec /bin/sleep 20'"}`)
+	p := s.process(node...)
+	p.Stdin = bytes.NewReader(s.request("a.test", "no token"))
+	testkit.Must(t, p.Start())
+	if code := p.exitCode(); code != 1 || !strings.Contains(p.output.String(), "policy program 1 was killed") {
+		t.Errorf("exit %d: %s", code, &p.output)
+	}
+}
