@@ -1,6 +1,8 @@
 export CGO_ENABLED ?= 0
 
-.PHONY: build build-hsm test lint demo e2e clean
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
+
+.PHONY: docs package vulncheck build build-hsm test lint demo e2e clean
 
 build:
 	go build -trimpath -ldflags '-s -w' -o bin/ ./cmd/...
@@ -23,5 +25,17 @@ demo: build
 e2e: build
 	go test -tags e2e -count=1 -timeout 20m -v ./test/e2e/...
 
+# Needs the online vulnerability database.
+vulncheck:
+	go run golang.org/x/vuln/cmd/govulncheck@v1.11.0 ./...
+
+docs:
+	go run ./internal/manual docs docs
+
+# VERSION=1.2.3 overrides the version that git gives.
+package:
+	rm -rf dist
+	configs/packaging/build.sh dist $(PLATFORMS)
+
 clean:
-	rm -rf bin
+	rm -rf bin dist

@@ -1,7 +1,7 @@
 #!/bin/sh
 # The main job, with the built programs, on loopback. "make demo" runs it.
 set -eu
-PATH=$(cd "$(dirname "$0")/../bin" && pwd):$PATH
+PATH=${BIN:-$(cd "$(dirname "$0")/../bin" && pwd)}:$PATH # BIN names other builds
 work=$(mktemp -d)
 server=
 trap '[ -z "$server" ] || { kill "$server"; wait "$server"; }; rm -rf "$work"' EXIT

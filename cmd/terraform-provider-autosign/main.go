@@ -15,7 +15,7 @@ import (
 
 func main() {
 	if len(os.Args) == 2 && os.Args[1] == "--version" {
-		fmt.Println("terraform-provider-autosign", version.String())
+		fmt.Println("terraform-provider-autosign version", version.String())
 		return
 	}
 	err := providerserver.Serve(context.Background(), provider.New(os.Getenv), providerserver.ServeOpts{

@@ -1,0 +1,57 @@
+// Command manual writes the parts of the manual that come from the code.
+//
+//	manual docs FOLDER      the reference pages, for "make docs"
+//	manual package FOLDER   man pages and completions, into its man and completions
+package main
+
+import (
+	"errors"
+	"log"
+	"os"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+
+	"github.com/autosignca/autosign-ca/internal/cli/cacli"
+	"github.com/autosignca/autosign-ca/internal/cli/gemcli"
+	"github.com/autosignca/autosign-ca/internal/cli/ui"
+)
+
+func main() {
+	log.SetFlags(0)
+	var err error
+	switch {
+	case len(os.Args) == 3 && os.Args[1] == "docs":
+		for name, text := range pages() {
+			err = errors.Join(err, os.WriteFile(filepath.Join(os.Args[2], name), []byte(text), 0o644))
+		}
+	case len(os.Args) == 3 && os.Args[1] == "package":
+		for _, root := range programs() {
+			completions := filepath.Join(os.Args[2], "completions", root.Name())
+			err = errors.Join(err,
+				os.WriteFile(filepath.Join(os.Args[2], "man", root.Name()+".1"), []byte(manPage(root)), 0o644),
+				root.GenBashCompletionFileV2(completions+".bash", true), root.GenZshCompletionFile(completions+".zsh"),
+				root.GenFishCompletionFile(completions+".fish", true), root.GenPowerShellCompletionFileWithDesc(completions+".ps1"))
+		}
+	default:
+		err = errors.New("usage: manual docs|package FOLDER")
+	}
+	if err != nil {
+		log.Fatal(err)
+	}
+}
+
+func programs() []*cobra.Command {
+	return []*cobra.Command{cacli.Command(ui.System("ca")), gemcli.Command(ui.System("autosign"))}
+}
+
+// commands returns cmd and all below it, but for the hidden ones.
+func commands(cmd *cobra.Command) []*cobra.Command {
+	all := []*cobra.Command{cmd}
+	for _, child := range cmd.Commands() {
+		if !child.Hidden {
+			all = append(all, commands(child)...)
+		}
+	}
+	return all
+}

@@ -1,0 +1,100 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/autosignca/autosign-ca/internal/reason"
+)
+
+const generated = "<!-- Written by `make docs`. Change the code, not this page. -->\n"
+
+// pages returns the generated pages, by file name.
+func pages() map[string]string {
+	return map[string]string{"commands.md": commandsPage(), "reasons.md": reasonsPage()}
+}
+
+func reasonsPage() string {
+	page := generated + `# Reasons
+
+Every refusal has one of these codes. It is the same in the log, the audit trail, the metrics, JSON output and the
+X-Autosign-Reason header. Beside it come a detail and a next step, which is often more exact than the remedy here.
+
+| Code | Remedy |
+|---|---|
+`
+	for _, code := range reason.Codes() {
+		page += fmt.Sprintf("| `%s` | %s |\n", code, cell(code.Remedy()))
+	}
+	return page
+}
+
+// remoteFlags are the same on most commands of ca, and so are described once.
+var remoteFlags = []string{"server", "cacert", "cert", "key"}
+
+func commandsPage() string {
+	var page strings.Builder
+	page.WriteString(generated + "# Commands\n\nThe flags under a program's name hold for all its commands. A command marked *remote* also works on another host's CA,\n" +
+		"given `--server URL --cacert FILE --cert FILE --key FILE`. [operations.md](operations.md) has the exit codes.\n")
+	for _, root := range programs() {
+		for _, cmd := range commands(root) {
+			heading, about, list := "###", markdown(cmp.Or(cmd.Long, cmd.Short+".")), flags(cmd)
+			if cmd == root {
+				heading = "##"
+			}
+			if !slices.ContainsFunc(remoteFlags, func(name string) bool { return cmd.Flag(name) == nil }) {
+				about += " *Remote.*"
+				list = slices.DeleteFunc(list, func(f flag) bool { return slices.Contains(remoteFlags, f.name) })
+			}
+			fmt.Fprintf(&page, "\n%s `%s`\n\n%s\n\n", heading, usage(cmd), about)
+			for i, f := range list {
+				if fmt.Fprintf(&page, "- `%s`: %s\n", f.syntax, markdown(f.meaning)); i == len(list)-1 {
+					page.WriteString("\n")
+				}
+			}
+			fmt.Fprintf(&page, "```sh%s\n```\n", strings.ReplaceAll("\n"+cmd.Example, "\n  ", "\n"))
+		}
+	}
+	return page.String()
+}
+
+func usage(cmd *cobra.Command) string {
+	return cmd.CommandPath() + strings.TrimPrefix(cmd.Use, cmd.Name())
+}
+
+type flag struct{ name, syntax, meaning string }
+
+// flags returns those that a command defines itself.
+func flags(cmd *cobra.Command) (all []flag) {
+	cmd.LocalFlags().VisitAll(func(f *pflag.Flag) {
+		if f.Hidden {
+			return
+		}
+		value, meaning := pflag.UnquoteUsage(f)
+		syntax := strings.TrimSpace("--" + f.Name + " " + value)
+		if f.Shorthand != "" {
+			syntax = "-" + f.Shorthand + ", " + syntax
+		}
+		if !slices.Contains([]string{"", "false", "0", "0s", "[]"}, f.DefValue) {
+			meaning += " (default " + f.DefValue + ")"
+		}
+		all = append(all, flag{f.Name, syntax, meaning})
+	})
+	return all
+}
+
+// markdown escapes what help text does not mean as markup, outside its code spans.
+func markdown(text string) string {
+	parts := strings.Split(text, "`")
+	for i := 0; i < len(parts); i += 2 {
+		parts[i] = strings.NewReplacer(`\`, `\\`, "*", `\*`, "<", `\<`, "$", `\$`, "~", `\~`).Replace(parts[i])
+	}
+	return strings.Join(parts, "`")
+}
+
+func cell(text string) string { return strings.ReplaceAll(markdown(text), "|", `\|`) }
