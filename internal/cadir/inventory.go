@@ -33,6 +33,9 @@ func ParseItem(line string) (item Item, err error) {
 	if fields == nil {
 		return item, errors.New("want a serial in hex with 0x, two dates and a subject")
 	}
+	if strings.Count(fields[4], "UTC ") > 1 { // as a crash in mid-write leaves it
+		return item, errors.New("two lines have run together")
+	}
 	if item.Serial, err = store.ParseSerial(fields[1]); err != nil {
 		return item, err
 	}

@@ -32,7 +32,7 @@ func Verify(served, bundle []byte, trusted []*x509.Certificate, now time.Time) (
 	s := &Set{chain, crls}
 	// By key, which `ca extend` keeps. Whoever trusts more than a root takes no sibling of the CA's for it.
 	anchor := s.chain.Root()
-	if slices.ContainsFunc(trusted, func(ca *x509.Certificate) bool { return !pki.Issued(ca, ca) && pki.Issued(anchor, ca) }) {
+	if slices.ContainsFunc(trusted, func(ca *x509.Certificate) bool { return !pki.Issued(ca, ca) }) {
 		anchor = s.chain.Signing()
 	}
 	if !slices.ContainsFunc(trusted, func(ca *x509.Certificate) bool { return pki.Pin(ca) == pki.Pin(anchor) }) {

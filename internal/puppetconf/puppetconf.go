@@ -19,7 +19,7 @@ func ServerSettings(conf, confdir string) map[string]string {
 		line = strings.TrimSpace(line)
 		if header, ok := strings.CutPrefix(line, "["); ok {
 			section, _, _ = strings.Cut(header, "]")
-		} else if key, value, ok := strings.Cut(line, "="); ok && sections[section] != nil {
+		} else if key, value, ok := strings.Cut(line, "="); ok && line[0] != '#' && sections[section] != nil {
 			sections[section][strings.TrimSpace(key)] = expand.Replace(strings.Trim(metadata.ReplaceAllString(value, "$1"), " \t\"'"))
 		}
 	}

@@ -31,6 +31,7 @@ func TestScripts(t *testing.T) {
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"serve": serve, "signal": signal, "enroll": enroll, "capture": capture, "await": await, "mode": mode,
+			"cadir": makeCadir(t), "agekey": ageKey, "cut": cut,
 		},
 	})
 }
