@@ -95,8 +95,11 @@ func (s *storm) enrol(c contestant) (*x509.Certificate, error) {
 	})
 	if waits != nil && waits.Code == reason.TokenSpent || reason.CodeOf(err) == reason.NameTaken {
 		return nil, nil
-	} else if err != nil || waits != nil {
-		return nil, fmt.Errorf("enrolling %s: %w (waits: %v)", c.name, err, waits)
+	} else if waits != nil {
+		err = waits
+	}
+	if err != nil {
+		return nil, fmt.Errorf("enrolling %s: %w", c.name, err)
 	}
 	var pem []byte
 	if err := s.as(s.anonymous, func(ctx context.Context, ca *client.Client) (err error) {
@@ -221,18 +224,27 @@ func TestAStormSurvivesAKilledReplicaAndADatabaseCrash(t *testing.T) {
 	for _, r := range s.replicas {
 		s.admins = append(s.admins, dialCA(t, r.url(), admin))
 	}
-	pairs, outcome := s.contests(contests), make(chan error, 1)
-	go func() {
-		outcome <- errors.Join(together(workers, func(worker int) (err error) {
-			for i := worker; i < contests && err == nil; i += workers {
-				err = s.live(pairs[i], i/workers%3 == 0)
+	pairs, crashed := s.contests(contests), make(chan struct{})
+	var working sync.WaitGroup
+	t.Cleanup(working.Wait) // the end of the test's context stops them
+	for worker := range workers {
+		working.Go(func() {
+			for i := worker; i < contests && !t.Failed(); i += workers {
+				if i >= 5*contests/6 { // so that some of the storm is left, however fast the machine
+					select {
+					case <-crashed:
+					case <-t.Context().Done():
+					}
+				}
+				if err := s.live(pairs[i], i/workers%3 == 0); err != nil {
+					t.Error(err)
+				}
 				s.finished.Add(1)
 			}
-			return err
-		})...)
-	}()
+		})
+	}
 	after := func(n int64) {
-		first.server.await(t, "the storm to go on", func() bool { return s.finished.Load() >= n || len(outcome) > 0 })
+		first.server.await(t, "the storm to go on", func() bool { return s.finished.Load() >= n || t.Failed() })
 	}
 
 	after(contests / 6)
@@ -241,9 +253,7 @@ func TestAStormSurvivesAKilledReplicaAndADatabaseCrash(t *testing.T) {
 	s.replicas[1].start(t)
 	after(3 * contests / 6)
 	pg.crash(t)
-	if len(outcome) > 0 {
-		t.Fatalf("the storm was over before the database crashed: %v", <-outcome)
-	}
+	close(crashed)
 	for _, r := range s.replicas {
 		r.awaitStatus(t, "error")
 	}
@@ -252,7 +262,7 @@ func TestAStormSurvivesAKilledReplicaAndADatabaseCrash(t *testing.T) {
 		r.awaitStatus(t, "running")
 	}
 	after(contests)
-	must(t, <-outcome)
+	working.Wait()
 	t.Logf("%d certificates, %d revocations, %d calls repeated", len(s.certs), len(s.revoked), s.failures.Load())
 	s.audit(openStore(t, pg.url("postgres")), contests)
 }
