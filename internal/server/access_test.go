@@ -6,6 +6,8 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptrace"
+	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -205,5 +207,18 @@ func TestARevocationBitesOnAnOpenConnection(t *testing.T) {
 	_, err := client.Call(ctx, admin, api.GetSite, api.None{})
 	if testkit.WantCode(t, err, reason.Forbidden); !reused {
 		t.Fatal("the second request had a connection of its own")
+	}
+}
+
+func TestTheManualListsEveryRoute(t *testing.T) {
+	page, err := os.ReadFile("../../docs/routes.md")
+	testkit.Must(t, err)
+	var listed []string
+	for _, match := range regexp.MustCompile("`([A-Z]+ /[^`]+)`").FindAllSubmatch(page, -1) {
+		listed = append(listed, string(match[1]))
+	}
+	served := slices.Sorted(slices.Values(server.Patterns()))
+	if slices.Sort(listed); !slices.Equal(listed, served) {
+		t.Fatalf("the page has\n%q\nand the server\n%q", listed, served)
 	}
 }
