@@ -1,8 +1,9 @@
 export CGO_ENABLED ?= 0
 
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
+FUZZTIME ?= 1m
 
-.PHONY: docs package vulncheck build build-hsm test lint demo e2e clean
+.PHONY: docs package vulncheck build build-hsm test lint demo e2e soak fuzz clean
 
 build:
 	go build -trimpath -ldflags '-s -w' -o bin/ ./cmd/...
@@ -24,6 +25,16 @@ demo: build
 
 e2e: build
 	go test -tags e2e -count=1 -timeout 20m -v ./test/e2e/...
+
+# The fault tests, with hundreds of rounds.
+soak:
+	SOAK=1 go test -count=1 -p 1 -timeout 60m -v -run 'Kill|Damage|Rack' ./internal/... ./test/faults
+
+# Go fuzzes one target at a time.
+fuzz:
+	@grep -r --include '*_test.go' -o '^func Fuzz[A-Za-z]*' internal | while IFS=': ' read -r file _ target; do \
+		echo "== $$target"; go test "./$$(dirname "$$file")" -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) || exit 1; \
+	done
 
 # Needs the online vulnerability database.
 vulncheck:

@@ -148,9 +148,7 @@ func (a *Authority) byHand(ctx context.Context, node store.Node, in api.Signing)
 	for i, proof := range proofs {
 		// The token may have expired meanwhile, but must not have been used, revoked or lost its key.
 		for n, s := range proof.Spends {
-			if !s.Expires.IsZero() && s.Expires.Before(now) {
-				proof.Spends[n].Expires = now
-			}
+			proof.Spends[n] = outlast(s, now)
 		}
 		err := cmp.Or(a.unspent(ctx, proof.Spends...), a.stillTrusted(proof.KeyID))
 		if refusal := reason.From(err); refusal != nil {

@@ -135,6 +135,8 @@ func TestAHeldRequestFallsWithItsToken(t *testing.T) {
 	for i, code := range []reason.Code{"", reason.TokenSpent, reason.TokenRevoked} {
 		_, err := ca.Sign(t.Context(), operator, api.Signing{Name: fmt.Sprintf("vault%d.example.com", i+1)})
 		testkit.WantCode(t, err, code)
+		ca.Advance(3 * duration.Day) // after which the token's entry would be pruned
+		testkit.Must(t, ca.Maintain(t.Context()))
 	}
 }
 

@@ -3,6 +3,7 @@ package authority
 import (
 	"context"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/autosignca/autosign-ca/internal/api"
@@ -128,7 +129,7 @@ func (a *Authority) DropRequest(ctx context.Context, caller Caller, name string)
 }
 
 func admitted(by api.Admitted, tokenID, keyID string) bool {
-	return (by.TokenID == "" || by.TokenID == tokenID) && (by.KeyID == "" || by.KeyID == keyID)
+	return (by.TokenID == "" || strings.EqualFold(by.TokenID, tokenID)) && (by.KeyID == "" || by.KeyID == keyID)
 }
 
 func requestAdmitted(by api.Admitted, req *store.Request) bool {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/big"
 	"os"
+	"strings"
 	"testing"
 	"time"
 
@@ -222,4 +223,14 @@ func TestAPurgeTouchesOnlyWhatItsTokenAdmitted(t *testing.T) {
 	equal(t, "serials revoked", len(purge(current).Serials), 1)
 	equal(t, "cleaned again", purge(current).Cleaned, false)
 	want(t, ca.Send(with(name, unspent), testkit.Key(t)), api.OutcomeWaiting, reason.TokenRevoked)
+}
+
+func TestATokenIsRevokedByItsIDInAnyCaseButNotByItsName(t *testing.T) {
+	ca := catest.New(t, catest.Base)
+	minted := ca.Token(name)
+	_, err := ca.RevokeToken(t.Context(), operator, api.TokenID{ID: name})
+	testkit.WantCode(t, err, reason.NotFound)
+	_, err = ca.RevokeToken(t.Context(), operator, api.TokenID{ID: strings.ToUpper(minted.ID)})
+	testkit.Must(t, err)
+	want(t, ca.Send(with(name, minted), testkit.Key(t)), api.OutcomeWaiting, reason.TokenRevoked)
 }

@@ -169,6 +169,9 @@ func (p *plan) meetQueue(rules *policy.Policy) {
 	}
 	kept := *first
 	kept.Refusal, p.waits = p.Refusal, &kept
+	if p.TokenID() != "" { // so that the token which the reason speaks of also binds whoever signs
+		kept.Proofs = p.Proofs
+	}
 }
 
 func (a *Authority) carryOut(ctx context.Context, p *plan) error {
@@ -197,7 +200,8 @@ func (a *Authority) carryOut(ctx context.Context, p *plan) error {
 func (a *Authority) keep(ctx context.Context, p *plan) error {
 	var change store.Change
 	// An agent asks again every two minutes, and an expired token's detail changes each time.
-	if first := p.node.Request; first == nil || !first.At.Equal(p.waits.At) || !sameRefusal(first.Refusal, p.Refusal) {
+	if first := p.node.Request; first == nil || !first.At.Equal(p.waits.At) || !sameRefusal(first.Refusal, p.Refusal) ||
+		tokenOf(first) != tokenOf(p.waits) {
 		node := p.node
 		node.Request = p.waits
 		change = store.Change{Nodes: []store.Node{node}, MaxWaiting: a.Config().CA.MaxWaiting}
@@ -212,6 +216,8 @@ func (a *Authority) keep(ctx context.Context, p *plan) error {
 	}
 	return err
 }
+
+func tokenOf(r *store.Request) string { return (&policy.Decision{Proofs: r.Proofs}).TokenID() }
 
 func sameRefusal(a, b *reason.Refusal) bool {
 	return a != nil && a.Code == b.Code && (a.Detail == b.Detail || a.Code == reason.TokenExpired)

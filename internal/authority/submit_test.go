@@ -247,6 +247,13 @@ func TestTheFirstRequestStaysAndItsReasonMoves(t *testing.T) {
 	node := show(t, ca, name)
 	equal(t, "the role", node.Facts["pp_role"], "first")
 	equal(t, "the reason", node.Refusal.Code, reason.NameMismatch)
+
+	minted := ca.Token(name, withRole("web"))
+	want(t, ca.Send(csr.Template{Name: name, Content: asking("first"), Password: minted.Text}, key), api.OutcomeWaiting, reason.FactNotGranted)
+	ca.Advance(2 * time.Hour)
+	want(t, ca.Send(csr.Template{Name: name, Content: asking("first"), Password: minted.Text}, key), api.OutcomeWaiting, reason.TokenExpired)
+	_, err := ca.Sign(t.Context(), operator, api.Signing{Name: name})
+	testkit.WantCode(t, err, reason.FactNotGranted)
 }
 
 func TestATokensRoleIsStampedAndBinds(t *testing.T) {

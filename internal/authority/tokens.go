@@ -117,11 +117,16 @@ func (a *Authority) RevokeToken(ctx context.Context, caller Caller, in api.Token
 	if !entry.Revoked.IsZero() {
 		return entry, nil
 	}
-	now := a.Now()
-	e := caller.event(store.TokenRevoked, entry.Subject, now)
-	e.TokenID, e.KeyID = in.ID, entry.KeyID
-	revoked := journal.Entry{Spend: journal.Spend{ID: in.ID}, Revoked: now}
-	return entry, a.commit(ctx, store.Change{Tokens: []journal.Entry{revoked}, Events: []store.Event{e}})
+	if entry.ID == "" && strings.Contains(in.ID, ".") {
+		return entry, reason.New(reason.NotFound, "%q is no token's id", in.ID).WithHint("`ca token list` shows the id of each name's token")
+	}
+	var change store.Change
+	for _, id := range token.Spellings(in.ID) {
+		e := caller.event(store.TokenRevoked, entry.Subject, a.Now())
+		e.TokenID, e.KeyID = id, entry.KeyID
+		change.Tokens, change.Events = append(change.Tokens, journal.Entry{Spend: journal.Spend{ID: id}, Revoked: e.At}), append(change.Events, e)
+	}
+	return entry, a.commit(ctx, change)
 }
 
 // Inspect reads each token in a text, and says whether it would be accepted for a name that it covers.

@@ -125,20 +125,47 @@ func (a *Authority) Maintain(ctx context.Context) error {
 			}
 		}
 	}
-	return errors.Join(err, a.store.Prune(ctx, a.Now()), a.dropStaleRequests(ctx))
+	if waitErr := a.tendRequests(ctx); waitErr != nil {
+		return errors.Join(err, waitErr)
+	}
+	return errors.Join(err, a.store.Prune(ctx, a.Now()))
 }
 
-func (a *Authority) dropStaleRequests(ctx context.Context) error {
+// tendRequests drops the stale requests, and keeps the journal from forgetting
+// the uses of a token that another still holds.
+func (a *Authority) tendRequests(ctx context.Context) error {
+	now := a.Now()
+	var held store.Change
 	for node, err := range a.store.Waiting(ctx) {
-		if err == nil && a.Now().Sub(node.Request.At) > a.Config().CA.WaitingTTL.Std() {
-			node.Request = nil
-			err = a.store.Commit(ctx, store.Change{Nodes: []store.Node{node}})
-		}
-		if err != nil && !errors.Is(err, store.ErrConflict) {
+		if err != nil {
 			return err
 		}
+		for _, proof := range node.Request.Proofs {
+			for _, s := range proof.Spends {
+				if late := outlast(s, now); late != s {
+					held.Tokens = append(held.Tokens, journal.Entry{Spend: late})
+				}
+			}
+		}
+		if now.Sub(node.Request.At) > a.Config().CA.WaitingTTL.Std() {
+			node.Request = nil
+			if err := a.store.Commit(ctx, store.Change{Nodes: []store.Node{node}}); err != nil && !errors.Is(err, store.ErrConflict) {
+				return err
+			}
+		}
 	}
-	return nil
+	if len(held.Tokens) == 0 {
+		return nil
+	}
+	return a.store.Commit(ctx, held)
+}
+
+// outlast has a waiting request's token expire no earlier than now.
+func outlast(s journal.Spend, now time.Time) journal.Spend {
+	if !s.Expires.IsZero() && s.Expires.Before(now) {
+		s.Expires = now
+	}
+	return s
 }
 
 // warnBefore leaves time to get a new bundle to agents that never fetch one.

@@ -13,7 +13,6 @@ import (
 	"github.com/autosignca/autosign-ca/internal/limits"
 	"github.com/autosignca/autosign-ca/internal/names"
 	"github.com/autosignca/autosign-ca/internal/pki"
-	"github.com/autosignca/autosign-ca/internal/policy"
 	"github.com/autosignca/autosign-ca/internal/reason"
 	"github.com/autosignca/autosign-ca/internal/store"
 )
@@ -42,7 +41,7 @@ func (a *Authority) view(node store.Node, withPEM bool) api.Node {
 	if v.State == api.Waiting {
 		r := node.Request
 		v.DER, v.Requested, v.From, v.Refusal = r.DER, r.At, r.From, r.Refusal
-		v.TokenID = (&policy.Decision{Proofs: r.Proofs}).TokenID()
+		v.TokenID = tokenOf(r)
 		if req, err := csr.ParseDER(node.Name, r.DER); err != nil {
 			v.Refusal = reason.From(err)
 		} else {

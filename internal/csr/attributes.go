@@ -2,6 +2,7 @@ package csr
 
 import (
 	"encoding/asn1"
+	"encoding/pem"
 
 	"github.com/autosignca/autosign-ca/internal/facts"
 	"github.com/autosignca/autosign-ca/internal/reason"
@@ -53,6 +54,20 @@ func (r *Request) readAttributes(signed []byte) error {
 		}
 	}
 	return nil
+}
+
+// PasswordIn returns the challenge password of a PEM request that Parse refuses, so that its sender can be warned.
+func PasswordIn(data []byte) secret.Text {
+	var signed struct{ Info requestInfo }
+	if block, _ := pem.Decode(data); block != nil {
+		_, _ = asn1.Unmarshal(block.Bytes, &signed) // whatever could be read is enough
+	}
+	for _, attr := range signed.Info.Attributes {
+		if attr.ID.Equal(oidChallengePassword) && len(attr.Values) > 0 {
+			return secret.New(text(attr.Values[0]))
+		}
+	}
+	return secret.Text{}
 }
 
 // text reads an attribute's string. Puppet tags every value PrintableString

@@ -191,7 +191,7 @@ func (e *enrolment) makeRequest() (err error) {
 	}
 	// A hook cannot stamp, so ask for what the token fixes. With several, only the CA knows which counts.
 	content := limits.Content{Facts: facts.Set{}, AltNames: e.AltNames}
-	if own := e.ownTokens(); len(own) == 1 {
+	if own, _ := e.tokens(); len(own) == 1 {
 		maps.Copy(content.Facts, own[0].Facts)
 		content.AltNames = slices.Compact(slices.Sorted(slices.Values(slices.Concat(content.AltNames, own[0].AltNames))))
 	}

@@ -11,11 +11,10 @@ import (
 	"github.com/autosignca/autosign-ca/internal/token"
 )
 
-// ownTokens returns what the password's tokens for this name say or, if none is for it, what all say.
+// tokens returns what the password's tokens say: those for this name, and all.
 // Nothing here is verified, but the node's own token is as trusted as its command line.
-func (o *Options) ownTokens() []token.Token {
+func (o *Options) tokens() (own, all []token.Token) {
 	candidates, _ := token.Find(o.Password)
-	var all, own []token.Token
 	for _, candidate := range candidates {
 		t, err := candidate.Peek()
 		if err != nil {
@@ -26,14 +25,25 @@ func (o *Options) ownTokens() []token.Token {
 			own = append(own, t)
 		}
 	}
+	return own, all
+}
+
+// tokenPins takes another name's token if there is no better, so that the CA gets to say what is wrong.
+func (o *Options) tokenPins() (pins []string) {
+	own, all := o.tokens()
 	if len(own) == 0 {
-		return all
+		own = all
 	}
-	return own
+	for _, t := range own {
+		if t.CA != "" {
+			pins = append(pins, t.CA)
+		}
+	}
+	return pins
 }
 
 func (o *Options) pinned() bool {
-	return o.Fingerprint != "" || o.CACerts != nil || slices.ContainsFunc(o.ownTokens(), func(t token.Token) bool { return t.CA != "" })
+	return o.Fingerprint != "" || o.CACerts != nil || len(o.tokenPins()) > 0
 }
 
 // checkBundle returns the chain in a bundle that anyone may have sent, if it meets every pin.
@@ -63,7 +73,7 @@ func (o *Options) checkBundle(bundle []byte) (pki.Chain, error) {
 	if o.CACerts != nil && !slices.ContainsFunc(o.CACerts, func(c *x509.Certificate) bool { return pki.Pin(c) == pki.Pin(root) }) {
 		return nil, mismatch("--cacert")
 	}
-	if slices.ContainsFunc(o.ownTokens(), func(t token.Token) bool { return t.CA != "" && t.CA != pki.Pin(root) }) {
+	if slices.ContainsFunc(o.tokenPins(), func(pin string) bool { return pin != pki.Pin(root) }) {
 		return nil, mismatch("the token")
 	}
 	return chain, nil

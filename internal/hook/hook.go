@@ -86,13 +86,13 @@ func run(ctx context.Context, name string, input []byte, stderr io.Writer, geten
 }
 
 func judge(ctx context.Context, c *config.Config, log *slog.Logger, name string, input []byte) (*policy.Decision, []string, error) {
-	req, err := csr.Parse(name, input)
-	if err != nil {
-		return nil, nil, err
-	}
 	h, err := New(c, log)
 	if err != nil {
 		return nil, nil, err
+	}
+	req, err := csr.Parse(name, input)
+	if err != nil {
+		return nil, h.Warnings(ctx, &csr.Request{Name: name, Password: csr.PasswordIn(input)}, false), err
 	}
 	d, err := h.approve(ctx, req)
 	return d, h.Warnings(ctx, req, err == nil), err

@@ -104,6 +104,7 @@ func TestARefusalSaysWhatThePendingRequestExposes(t *testing.T) {
 	s := newSite(t, "password_list: {password: hunter2}\npolicy: {rules: [{match: a.test, action: deny}, {match: '**'}]}")
 	others := s.mint("b.test", 0)
 	s.want(node, s.request("a.test", others.Text.Reveal()), 1, "holds a live token", "autosign journal revoke "+others.ID)
+	s.want(node, s.request("c.test", others.Text.Reveal()), 1, "subject_mismatch", "holds a live token")
 	s.want(node, s.request("a.test", "hunter2"), 1, "is one of password_list")
 	s.want(node, s.request("a.test", `"secret"=>"`+siteSecret+`"`), 1, "rotate that secret; Puppet Server serves")
 	s.want([]string{"b.test"}, s.request("b.test", siteSecret+" "+others.Text.Reveal()), 0, "rotate that secret\n")

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/golang-jwt/jwt/v5"
+	"github.com/google/uuid"
 
 	"github.com/autosignca/autosign-ca/internal/facts"
 	"github.com/autosignca/autosign-ca/internal/names"
@@ -104,6 +105,15 @@ func CheckID(id string) error {
 		return errors.New("a token's id has 1 to 128 printable characters, and no space or colon")
 	}
 	return nil
+}
+
+// Spellings returns what a typed id may stand for. We and the gem spell a UUID
+// one way, but a site that mints its own may spell it as typed.
+func Spellings(id string) []string {
+	if parsed, err := uuid.Parse(id); err == nil && parsed.String() != id {
+		return []string{parsed.String(), id}
+	}
+	return []string{id}
 }
 
 func (t *Token) readGem(text string, payload []byte) (err error) {

@@ -2,7 +2,6 @@ package cacli
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -16,7 +15,6 @@ import (
 	"github.com/autosignca/autosign-ca/internal/names"
 	"github.com/autosignca/autosign-ca/internal/pki"
 	"github.com/autosignca/autosign-ca/internal/secret"
-	"github.com/autosignca/autosign-ca/internal/token"
 )
 
 func (a *app) enrollCommand() *cobra.Command {
@@ -86,9 +84,6 @@ It is safe to run again: after a lost reply it gets the same certificate.`,
 func (a *app) readPassword(path string) (secret.Text, error) {
 	if path == "" {
 		return secret.Text{}, nil
-	}
-	if candidates, _ := token.Find(secret.New(path)); len(candidates) > 0 { // so that no error quotes it
-		return secret.Text{}, errors.New("--token-file wants the name of a file, not the token itself; - reads standard input")
 	}
 	data, err := a.readInput(path, csr.MaxSize)
 	if err == nil && len(bytes.TrimSpace(data)) == 0 {

@@ -154,13 +154,11 @@ func (a *app) toRevoke(cmd *cobra.Command, keys *token.Keyring, file journal.Fil
 	if known {
 		return []journal.Spend{{ID: arg}}, nil
 	}
-	id, err := uuid.Parse(arg)
-	if err != nil {
+	if uuid.Validate(arg) != nil {
 		return nil, errors.New("it is neither a whole token nor a token's id")
 	}
 	a.Notef("no token with the id %s has been used here; it will be refused if it comes", arg)
-	// We and the gem spell ids one way, but a site that mints its own may spell them as given.
-	for _, spelling := range slices.Compact([]string{id.String(), arg}) {
+	for _, spelling := range token.Spellings(arg) {
 		spends = append(spends, journal.Spend{ID: spelling})
 	}
 	return spends, nil

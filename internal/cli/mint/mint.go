@@ -90,7 +90,7 @@ func (f *Flags) Run(ctx context.Context, t *ui.Terminal, args []string, source S
 	case f.asJSON:
 		f.format = bootstrap.JSON
 	}
-	order, err := f.order(source.FactNames)
+	order, err := f.order(t, source.FactNames)
 	if err != nil {
 		return err
 	}
@@ -147,7 +147,7 @@ func ParseName(t *ui.Terminal, text string) (names.Pattern, error) {
 }
 
 // order returns what the flags ask for, less the name.
-func (f *Flags) order(factNames facts.Names) (o token.Order, err error) {
+func (f *Flags) order(t *ui.Terminal, factNames facts.Names) (o token.Order, err error) {
 	o = token.Order{TTL: f.TTL, Powers: token.Powers{Uses: f.uses, Replace: f.replace, Facts: facts.Set{}}}
 	switch {
 	case f.set.Changed("ttl") && f.TTL == 0:
@@ -161,6 +161,11 @@ func (f *Flags) order(factNames facts.Names) (o token.Order, err error) {
 	}
 	if o.Facts, err = ParseFacts(f.facts, factNames); err != nil {
 		return o, err
+	}
+	for _, id := range o.Facts.IDs() {
+		if o.Facts[id] == "" {
+			t.Warnf("the value of %s is empty", factNames.Name(id))
+		}
 	}
 	for _, name := range f.allowFacts {
 		id, err := factNames.Lookup(name)

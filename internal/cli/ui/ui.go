@@ -12,6 +12,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"regexp"
 	"strconv"
 	"strings"
 	"syscall"
@@ -24,6 +25,7 @@ import (
 	"github.com/autosignca/autosign-ca/internal/config"
 	"github.com/autosignca/autosign-ca/internal/inert"
 	"github.com/autosignca/autosign-ca/internal/reason"
+	"github.com/autosignca/autosign-ca/internal/secret"
 )
 
 // A Terminal is a program's streams and environment.
@@ -103,8 +105,11 @@ func (t *Terminal) Warnf(format string, args ...any) {
 // Hintf says what to do next.
 func (t *Terminal) Hintf(format string, args ...any) { t.say("hint: ", fmt.Sprintf(format, args...)) }
 
+// tokenShape finds a token that was typed where something else belongs, and that an error would quote.
+var tokenShape = regexp.MustCompile(`(?i)eyJ[\w-]{10,}\.eyJ[\w.-]*`)
+
 func (t *Terminal) say(kind, text string) {
-	for line := range strings.Lines(text) {
+	for line := range strings.Lines(tokenShape.ReplaceAllString(text, secret.Mask)) {
 		fmt.Fprintf(t.Err, "%s: %s%s\n", t.Program, kind, Safe(strings.TrimSuffix(line, "\n")))
 	}
 }

@@ -1,0 +1,195 @@
+// Package released opens what earlier releases stored. Each folder of testdata
+// was written by the programs of one release, and never changes. Its keys guard nothing.
+package released
+
+import (
+	"bytes"
+	"compress/gzip"
+	"context"
+	"crypto"
+	"encoding/json"
+	"io"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"reflect"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/autosignca/autosign-ca/internal/api"
+	"github.com/autosignca/autosign-ca/internal/authority"
+	"github.com/autosignca/autosign-ca/internal/backup"
+	"github.com/autosignca/autosign-ca/internal/catest"
+	"github.com/autosignca/autosign-ca/internal/config"
+	"github.com/autosignca/autosign-ca/internal/csr"
+	"github.com/autosignca/autosign-ca/internal/folder"
+	"github.com/autosignca/autosign-ca/internal/hook"
+	"github.com/autosignca/autosign-ca/internal/pki"
+	"github.com/autosignca/autosign-ca/internal/reason"
+	"github.com/autosignca/autosign-ca/internal/secret"
+	"github.com/autosignca/autosign-ca/internal/store"
+	"github.com/autosignca/autosign-ca/internal/store/bolt"
+	"github.com/autosignca/autosign-ca/internal/testkit"
+)
+
+// A sample is a copy of one release's folder, and the time just after it was written.
+type sample struct {
+	*testing.T
+	dir string
+	now time.Time
+}
+
+func eachSample(t *testing.T, test func(sample)) {
+	releases, err := os.ReadDir("testdata")
+	if err != nil || len(releases) == 0 {
+		t.Fatalf("there are no samples: %v", err)
+	}
+	for _, release := range releases {
+		t.Run(release.Name(), func(t *testing.T) {
+			s := sample{T: t, dir: t.TempDir()}
+			testkit.Must(t, os.CopyFS(s.dir, os.DirFS(filepath.Join("testdata", release.Name()))))
+			testkit.Must(t, s.now.UnmarshalText(bytes.TrimSpace(s.read("time"))))
+			for _, name := range []string{"store.db", "hook.db"} {
+				packed, err := gzip.NewReader(bytes.NewReader(s.read(name + ".gz")))
+				testkit.Must(t, err)
+				data, err := io.ReadAll(packed)
+				testkit.Must(t, err)
+				testkit.Must(t, os.WriteFile(filepath.Join(s.dir, name), data, 0o600))
+			}
+			test(s)
+		})
+	}
+}
+
+func (s sample) read(name string) []byte {
+	data, err := os.ReadFile(filepath.Join(s.dir, name))
+	testkit.Must(s, err)
+	return data
+}
+
+func (s sample) request(token string) csr.Template {
+	return csr.Template{Name: token + ".example.com", Password: secret.New(string(s.read("tokens/" + token)))}
+}
+
+func TestStoresOpenWhole(t *testing.T) {
+	eachSample(t, func(s sample) { s.checkCA(folder.Folder{Dir: s.dir, Getenv: testkit.NoEnv}) })
+}
+
+func TestBackupsRestoreWhole(t *testing.T) {
+	eachSample(t, func(s sample) {
+		read := func(visit func(store.Change) error) (backup.Header, error) {
+			return backup.Read(bytes.NewReader(s.read("ca.backup")), nil, visit)
+		}
+		header, err := read(func(store.Change) error { return nil })
+		testkit.Must(s, err)
+		f := folder.Folder{Dir: s.TempDir(), Getenv: testkit.NoEnv}
+		_, err = f.Restore(s.Context(), folder.RestoreOptions{Header: header, KeepTokens: true, Changes: func(add func(store.Change) error) error {
+			_, err := read(add)
+			return err
+		}})
+		testkit.Must(s, err)
+		s.checkCA(f)
+	})
+}
+
+func TestHookJournalsOpenWhole(t *testing.T) {
+	eachSample(t, func(s sample) {
+		c, err := config.Load(filepath.Join(s.dir, "autosign.conf"), testkit.NoEnv)
+		testkit.Must(s, err)
+		h, err := hook.New(c, slog.New(slog.DiscardHandler))
+		testkit.Must(s, err)
+		for token, code := range map[string]reason.Code{"gem-format": "", "spent-by-hook": reason.TokenSpent} {
+			d, err := h.Decide(s.Context(), testkit.Request(s, s.request(token), testkit.Key(s)), s.now, true)
+			testkit.Must(s, err)
+			s.wantRefusal(token, d.Refusal, code)
+		}
+	})
+}
+
+func (s sample) wantRefusal(what string, refusal *reason.Refusal, code reason.Code) {
+	if (refusal == nil) != (code == "") || refusal != nil && refusal.Code != code {
+		s.Errorf("%s: got %v, want the code %q", what, refusal, code)
+	}
+}
+
+// checkCA holds a CA to what its release listed, and to what its tokens and its waiting request could do.
+func (s sample) checkCA(f folder.Folder) {
+	ctx := s.Context()
+	c, err := f.LoadConfig()
+	testkit.Must(s, err)
+	key, err := f.SigningKey(ctx, c)
+	testkit.Must(s, err)
+	db, err := bolt.Open(f.Path(folder.StoreFile))
+	testkit.Must(s, err)
+	defer db.Close()
+	ca, err := authority.New(ctx, authority.Options{
+		Store: db, Config: c, Key: key, Log: slog.New(slog.DiscardHandler), Now: func() time.Time { return s.now },
+		RootKey: func() (crypto.Signer, error) { return nil, fs.ErrNotExist },
+	})
+	testkit.Must(s, err)
+	testkit.Must(s, db.Check(ctx))
+	compare(s, "nodes.json", ca.List)
+	compare(s, "tokens.json", ca.Tokens)
+	compare(s, "audit.json", ca.Audit)
+
+	for token, code := range map[string]reason.Code{
+		"unspent": "", "provisioners": "", "gem-format": "", "spent": reason.TokenSpent, "revoked": reason.TokenRevoked,
+	} {
+		template := s.request(token)
+		result, err := ca.Submit(ctx, template.Name, testkit.PEM(s, template, testkit.Key(s)), catest.From)
+		testkit.Must(s, err)
+		s.wantRefusal(token, result.Refusal, code)
+	}
+	held, err := ca.Sign(ctx, catest.Operator, api.Signing{Name: "vault.example.com"})
+	if err != nil || held.Facts["pp_role"] != "vault" {
+		s.Errorf("the held request: %v, %v", held.Facts, err)
+	}
+	_, err = ca.Remove(ctx, catest.Operator, api.Removal{Name: "web.example.com"})
+	testkit.Must(s, err)
+	chain, err := ca.CRLs(ctx)
+	testkit.Must(s, err)
+	// One old revocation, and the two serials of a node that had renewed.
+	if crls, err := pki.ParseCRLs(chain.CRLsPEM); err != nil || len(crls[0].RevokedCertificateEntries) != 3 {
+		s.Errorf("the CRL does not have three entries: %v", err)
+	}
+}
+
+// compare wants each item that the release listed, in order, with every field that it had then.
+func compare[In, Item any](s sample, file string, list func(context.Context, authority.Caller, In, func(Item) error) error) {
+	var then []any
+	testkit.Must(s, json.Unmarshal(s.read(file), &then))
+	if len(then) == 0 {
+		s.Fatalf("%s is empty", file)
+	}
+	testkit.Must(s, list(s.Context(), catest.Operator, *new(In), func(item Item) error {
+		var now any
+		data, err := json.Marshal(item)
+		if err == nil {
+			err = json.Unmarshal(data, &now)
+		}
+		if len(then) > 0 && covers(now, then[0]) {
+			then = then[1:]
+		}
+		return err
+	}))
+	if len(then) > 0 {
+		s.Errorf("%s: lost or changed: %v", strings.TrimSuffix(file, ".json"), then[0])
+	}
+}
+
+// covers lets a JSON object have gained fields.
+func covers(now, then any) bool {
+	fields, isObject := then.(map[string]any)
+	if !isObject {
+		return reflect.DeepEqual(now, then)
+	}
+	current, _ := now.(map[string]any)
+	for name, value := range fields {
+		if !covers(current[name], value) {
+			return false
+		}
+	}
+	return true
+}
