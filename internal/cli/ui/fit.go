@@ -10,8 +10,8 @@ import (
 const (
 	gap    = "  "
 	indent = "    "
-	// minLast is the least room in which a last column is still worth wrapping.
-	minLast = 28
+	// minLast is the least room in which a last column wraps: enough for a token's id.
+	minLast = 36
 	// maxLines keeps one long cell from taking the screen. Pipes and --json get all of it.
 	maxLines = 4
 )

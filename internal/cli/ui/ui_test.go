@@ -41,7 +41,7 @@ NAME               STATE    DETAIL
 web01.example.com  waiting  no_proof: the request has no challenge password
 名前               signed
 `,
-		60: `
+		64: `
 NAME               STATE    DETAIL
 web01.example.com  waiting  no_proof: the request has no
                             challenge password
