@@ -5,18 +5,23 @@ import (
 	"strings"
 )
 
-// A LogFormat is how log lines are written. The zero value is text.
+// A LogFormat is how log lines are written.
 type LogFormat string
 
-// The formats.
+// The formats. Text is the zero value, so that naming it changes nothing.
 const (
-	LogText LogFormat = "text"
+	LogText LogFormat = ""
 	LogJSON LogFormat = "json"
 )
 
 // UnmarshalText reads a format in any letter case.
 func (f *LogFormat) UnmarshalText(text []byte) error {
-	if *f = LogFormat(strings.ToLower(string(text))); *f != LogText && *f != LogJSON {
+	switch strings.ToLower(string(text)) {
+	case "text":
+		*f = LogText
+	case "json":
+		*f = LogJSON
+	default:
 		return errors.New("want text or json")
 	}
 	return nil
