@@ -26,17 +26,44 @@ func TestPromtool(t *testing.T) {
 
 	address := fmt.Sprintf("127.0.0.1:%d", freePort(t))
 	server := start(t, command(t, built(t, "ca"), "serve", "--dir", newCA(t).dir, "--listen", "127.0.0.1:0", "--metrics-listen", address))
-	var scrape []byte
-	server.await(t, "the first count", func() bool {
-		if resp, err := http.Get("http://" + address + "/metrics"); err == nil {
-			defer resp.Body.Close()
-			scrape, _ = io.ReadAll(resp.Body) // a cut scrape fails the check
-		}
-		return strings.Contains(string(scrape), "autosign_ca_census_timestamp_seconds")
-	})
 	check := command(t, promtool, "check", "metrics")
-	check.Stdin = strings.NewReader(string(scrape))
+	check.Stdin = strings.NewReader(awaitPage(t, server, address+"/metrics", "autosign_ca_census_timestamp_seconds"))
 	run(t, check).want(t, 0)
+}
+
+// awaitPage polls a page of the metrics listener until it holds text.
+func awaitPage(t testing.TB, server *process, page, text string) string {
+	t.Helper()
+	var body []byte
+	server.await(t, page+" to say "+text, func() bool {
+		if resp, err := http.Get("http://" + page); err == nil {
+			defer resp.Body.Close()
+			body, _ = io.ReadAll(resp.Body) // a cut page is asked for again, or fails its check
+		}
+		return strings.Contains(string(body), text)
+	})
+	return string(body)
+}
+
+func TestMetricsFollowPostgreSQL(t *testing.T) {
+	t.Parallel()
+	database := newPostgres(t)
+	database.start(t)
+	address := fmt.Sprintf("127.0.0.1:%d", freePort(t))
+	r := configured(t, replicaConfig(database.database(t, "metrics"))+"  metrics_listen: "+address)
+	r.run(t, "init", "--key-type", "ecdsa-p256").want(t, 0)
+	r.generate(t, "web01.test", "--key-type", "ecdsa-p256")
+	r.start(t)
+	awaitPage(t, r.server, address+"/metrics", `autosign_ca_certificates{state="signed"} 1`)
+	r.run(t, "status").want(t, 0, "1 signed")
+
+	database.crash(t)
+	awaitPage(t, r.server, address+"/readyz", "the store does not answer")
+	if scrape := awaitPage(t, r.server, address+"/metrics", "autosign_ca_store_up 0"); !strings.Contains(scrape, "autosign_ca_chain_remaining_seconds{") {
+		t.Error("the chain's metrics went with the store")
+	}
+	database.start(t)
+	awaitPage(t, r.server, address+"/readyz", "ready")
 }
 
 func TestOnATerminal(t *testing.T) {
