@@ -95,7 +95,9 @@ func (m *Import) Fill(ctx context.Context, add func(store.Change) error) error {
 	if err := errors.Join(err, requestsErr); err != nil {
 		return err
 	}
-	m.readInventory()
+	if listed := m.readInventory(); listed == 0 && len(signed) > 0 {
+		m.Note("found no certificate in %s, so revoking a name will miss any earlier one that it has", m.dir.File(inventoryFile))
+	}
 	slices.Sort(signed)
 	slices.Sort(requested)
 	all := slices.Concat(signed, requested, slices.Collect(maps.Keys(m.earlier)))
@@ -149,20 +151,18 @@ func (m *Import) revocation(serial store.Serial, notAfter time.Time) (store.Revo
 	return r, revoked
 }
 
-func (m *Import) readInventory() {
+func (m *Import) readInventory() (listed int) {
 	path := m.dir.File(inventoryFile)
 	file, err := os.Open(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		if m.dir.Has(signedDir) {
-			m.Note("found no %s, so revoking a name will miss any earlier certificate that it has", path)
-		}
-		return
+		return 0
 	} else if err != nil {
 		m.Unreadable(path, err)
-		return
+		return 0
 	}
 	defer file.Close()
 	readInventory(file, func(item Item) {
+		listed++
 		_, revoked := m.revocation(item.Serial, item.NotAfter)
 		// A CA that is its own root numbers itself among its nodes.
 		itself := len(m.chain) == 1 && item.Serial == store.SerialOf(m.chain.Signing().SerialNumber)
@@ -174,6 +174,7 @@ func (m *Import) readInventory() {
 		}
 		m.earlier[item.Name][item.Serial] = item.NotAfter
 	}, func(err error) { m.Unreadable(path, err) })
+	return listed
 }
 
 // files are what the two folders hold for one name.

@@ -15,7 +15,7 @@ func ServerSettings(conf, confdir string) map[string]string {
 	sections := map[string]map[string]string{"main": {}, "master": {}, "server": {}}
 	expand := strings.NewReplacer("${confdir}", confdir, "$confdir", confdir)
 	section := "main"
-	for line := range strings.Lines(strings.TrimPrefix(conf, "\ufeff")) {
+	for line := range strings.Lines(strings.ReplaceAll(strings.TrimPrefix(conf, "\ufeff"), "\r", "\n")) {
 		line = strings.TrimSpace(line)
 		if header, ok := strings.CutPrefix(line, "["); ok {
 			section, _, _ = strings.Cut(header, "]")
