@@ -30,6 +30,8 @@ type Options struct {
 	Key        crypto.Signer
 	// RootKey reads the root's key when it is needed. It gives fs.ErrNotExist while that is offline.
 	RootKey func() (crypto.Signer, error)
+	// NewBundle, if set, hears of each bundle that takes the place of another.
+	NewBundle func([]byte)
 	// Files gathers the keys and the configuration, for a backup.
 	Files func() (backup.Header, error)
 	Log   *slog.Logger
@@ -42,6 +44,7 @@ type Authority struct {
 	loadConfig func() (*config.Config, error)
 	key        crypto.Signer
 	files      func() (backup.Header, error)
+	newBundle  func([]byte)
 	rootKey    func() (crypto.Signer, error)
 	log        *slog.Logger
 	clock      func() time.Time
@@ -60,7 +63,7 @@ type Authority struct {
 
 // New opens the CA in a store. It fails if the key is another CA's.
 func New(ctx context.Context, o Options) (*Authority, error) {
-	a := &Authority{store: o.Store, loadConfig: o.LoadConfig, key: o.Key, rootKey: o.RootKey, files: o.Files, log: o.Log, clock: o.Now}
+	a := &Authority{store: o.Store, loadConfig: o.LoadConfig, key: o.Key, rootKey: o.RootKey, files: o.Files, newBundle: o.NewBundle, log: o.Log, clock: o.Now}
 	a.rebuilds.turn, a.observer = make(chan struct{}, 1), unobserved{}
 	a.signers = make(chan struct{}, 2*runtime.GOMAXPROCS(0))
 	if _, err := a.loadChain(ctx); err != nil {

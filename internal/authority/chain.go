@@ -79,7 +79,9 @@ func (a *Authority) loadChain(ctx context.Context) (*Chain, error) {
 		return nil, fmt.Errorf("%w: it is the key of %q", pki.ErrWrongKey, issuer.Signing().Subject.CommonName)
 	}
 	chain := &Chain{Issuer: issuer, Stored: stored, CRLsPEM: pki.CRLsPEM(stored.CRLs)}
-	a.chain.Store(chain)
+	if old := a.chain.Swap(chain); old != nil && a.newBundle != nil && !slices.Equal(old.Stored.Bundle, stored.Bundle) {
+		a.newBundle(stored.Bundle)
+	}
 	return chain, nil
 }
 

@@ -61,13 +61,13 @@ func (f Folder) checkModes(found *finding.List, c *config.Config) {
 	}
 	before := len(*found)
 	if mode := info.Mode().Perm(); mode&0o002 != 0 {
-		found.Fail("modes", "chmod 0700 "+f.Dir, "every account on this host can replace the files in %s", f.Dir)
+		found.Fail("modes", "chmod 0700 "+finding.Quote(f.Dir), "every account on this host can replace the files in %s", f.Dir)
 	} else if mode&0o007 != 0 {
-		found.Warn("modes", "chmod 0700 "+f.Dir, "every account on this host can enter %s", f.Dir)
+		found.Warn("modes", "chmod 0700 "+finding.Quote(f.Dir), "every account on this host can enter %s", f.Dir)
 	}
 	for _, path := range slices.Compact(slices.Sorted(slices.Values(private))) {
 		if info, err := os.Stat(path); err == nil && info.Mode().Perm()&0o006 != 0 {
-			found.Fail("modes", "chmod 0600 "+path, "%s has the mode %04o, which opens it to every account that can reach it", path, info.Mode().Perm())
+			found.Fail("modes", "chmod 0600 "+finding.Quote(path), "%s has the mode %04o, which opens it to every account that can reach it", path, info.Mode().Perm())
 		}
 	}
 	if len(*found) == before {

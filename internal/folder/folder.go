@@ -125,7 +125,7 @@ func (f Folder) authority(ctx context.Context, c *config.Config, s store.Store, 
 		return nil, fmt.Errorf("reading the signing key: %w", err)
 	}
 	return authority.New(ctx, authority.Options{
-		Store: s, Config: c, LoadConfig: f.LoadConfig, Key: key, Files: f.Files, Log: log, Now: time.Now,
+		Store: s, Config: c, LoadConfig: f.LoadConfig, Key: key, Files: f.Files, NewBundle: f.CopyBundle, Log: log, Now: time.Now,
 		RootKey: func() (crypto.Signer, error) { return ReadKey(c, f.Path(RootKeyFile)) },
 	})
 }

@@ -73,9 +73,6 @@ Under a company's root, --csr prints a request, and --bundle takes in the answer
 		if err != nil {
 			return err
 		}
-		if a.remote.server == "" {
-			a.folder().CopyBundle([]byte(done.Bundle))
-		}
 		a.printExtended(done)
 		return nil
 	})

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/autosignca/autosign-ca/internal/config"
+	"github.com/autosignca/autosign-ca/internal/finding"
 	"github.com/autosignca/autosign-ca/internal/journal"
 )
 
@@ -155,10 +156,4 @@ func (d *doctor) shareFix(path string) string {
 
 func edit(path string) string { return "${EDITOR:-vi} " + quote(path) }
 
-// quote makes text one word of a shell command.
-func quote(text string) string {
-	if strings.Trim(text, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789/._:-") == "" {
-		return text
-	}
-	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
-}
+func quote(text string) string { return finding.Quote(text) }
