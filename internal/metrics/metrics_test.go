@@ -106,6 +106,7 @@ func (s *site) counted() string {
 	close(s.store.letGo)
 	for range 12_000 {
 		if _, text := s.get("/metrics"); strings.Contains(text, "census_timestamp") && strings.Contains(text, "\nautosign_ca_waiting_requests ") {
+			_, text = s.get("/metrics") // that one may have read some gauges before they were set
 			return text
 		}
 		time.Sleep(10 * time.Millisecond)
