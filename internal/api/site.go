@@ -13,7 +13,7 @@ type Site struct {
 	// Bundle is the CA certificates, as they are served.
 	Bundle    string      `json:"bundle"`
 	FactNames facts.Names `json:"fact_names,omitempty"`
-	// Hostnames and Port are from the CA's configuration.
+	// Hostnames and Port are where the CA believes that it is reached.
 	Hostnames []string `json:"hostnames"`
 	Port      int      `json:"port"`
 	// Config is the configuration's path. Only callers on the CA's own socket get it.

@@ -3,6 +3,7 @@ package server
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"net/http"
@@ -64,6 +65,12 @@ func stream[In, Item any](s *Server, name api.Stream[In, Item], allow authority.
 		_ = out.Flush()
 		return nil
 	}}
+}
+
+func (s *Server) site(ctx context.Context, caller authority.Caller, in api.None) (api.Site, error) {
+	site, err := s.ca.Site(ctx, caller, in)
+	site.Port = cmp.Or(s.port, site.Port)
+	return site, err
 }
 
 // input reads a call's JSON strictly, since a field that we do not know may be a limit.

@@ -27,6 +27,9 @@ const (
 
 // Serve answers on both listeners until ctx ends, and then lets requests in flight finish.
 func (s *Server) Serve(ctx context.Context, public, local net.Listener) error {
+	if addr, ok := public.Addr().(*net.TCPAddr); ok {
+		s.port = addr.Port
+	}
 	// Failed handshakes are strangers' noise.
 	quiet := slog.NewLogLogger(s.log.Handler(), slog.LevelDebug)
 	https := &http.Server{

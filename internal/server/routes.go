@@ -48,7 +48,7 @@ func (s *Server) routes() []route {
 		{"POST" + puppet + "sign", admins, s.signListed},
 		{"POST" + puppet + "sign/all", admins, s.signAll},
 
-		call(api.GetSite, staff, s.ca.Site),
+		call(api.GetSite, staff, s.site),
 		call(api.ShowNode, staff, s.ca.Show),
 		call(api.Explain, staff, s.ca.Explain),
 		stream(s, api.ListNodes, staff, s.ca.List),

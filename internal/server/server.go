@@ -22,6 +22,8 @@ import (
 type Server struct {
 	ca  *authority.Authority
 	log *slog.Logger
+	// port is the one being served, which --listen may have chosen. It is 0 while the CA is stopped.
+	port int
 	// Around, if set before Serve, wraps the handler of the HTTPS listener.
 	Around func(http.Handler) http.Handler
 }
