@@ -3,7 +3,7 @@ export CGO_ENABLED ?= 0
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
 FUZZTIME ?= 1m
 
-.PHONY: docs package vulncheck build build-hsm test lint demo e2e soak fuzz clean
+.PHONY: docs package vulncheck build build-hsm test lint demo e2e soak fuzz bench clean
 
 build:
 	go build -trimpath -ldflags '-s -w' -o bin/ ./cmd/...
@@ -35,6 +35,10 @@ fuzz:
 	@grep -r --include '*_test.go' -o '^func Fuzz[A-Za-z]*' internal | while IFS=': ' read -r file _ target; do \
 		echo "== $$target"; go test "./$$(dirname "$$file")" -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) || exit 1; \
 	done
+
+# BENCHFLAGS names peers and measurements: see docs/performance.md.
+bench: build
+	go run ./test/bench $(BENCHFLAGS)
 
 # Needs the online vulnerability database.
 vulncheck:
