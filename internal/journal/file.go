@@ -11,9 +11,10 @@ import (
 )
 
 const (
-	wayBack   = "run `autosign journal reset`, which starts afresh and refuses every token minted so far"
-	lockWait  = time.Minute
-	pruneStep = 8
+	wayBack    = "run `autosign journal reset`, which starts afresh and refuses every token minted so far"
+	lockWait   = time.Minute
+	pruneStep  = 8
+	takeInStep = 5000
 )
 
 var fileFormat = boltfile.Format{Kind: "hook journal", Version: 1, Buckets: []string{EntryBucket, ExpiryBucket}, WayBack: wayBack}

@@ -1,10 +1,12 @@
 package journal
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
+	"regexp"
 	"slices"
 	"strconv"
 	"time"
@@ -15,7 +17,11 @@ import (
 	"github.com/autosignca/autosign-ca/internal/yamlfile"
 )
 
-const maxGemJournalMiB = 1024
+const (
+	maxGemJournalMiB = 1024
+	// gemPiece is about how many bytes are parsed at once.
+	gemPiece = 64 << 10
+)
 
 // readGem reads the tokens that the gem has spent. A missing file holds none.
 func readGem(path string) ([]Entry, error) {
@@ -34,7 +40,27 @@ func readGem(path string) ([]Entry, error) {
 }
 
 // ParseGem reads the gem's journal: a YAML hash from each spent token's id to its expiry and data.
-func ParseGem(data []byte) ([]Entry, error) {
+// It parses a few entries at a time, since YAML's tree takes thirty times the memory of its text.
+func ParseGem(data []byte) (entries []Entry, _ error) {
+	entryStart := regexp.MustCompile(`\n[0-9a-f-]{36}:\r?\n`)
+	for lines := 0; len(data) > 0; {
+		end := len(data)
+		if next := entryStart.FindIndex(data[min(gemPiece, end):]); next != nil {
+			end = gemPiece + next[0] + 1
+		}
+		some, err := parseGemPiece(data[:end])
+		if fault, ok := errors.AsType[*yamlfile.Error](err); ok {
+			fault.Line += lines
+		}
+		if err != nil {
+			return nil, err
+		}
+		entries, lines, data = append(entries, some...), lines+bytes.Count(data[:end], []byte("\n")), data[end:]
+	}
+	return entries, nil
+}
+
+func parseGemPiece(data []byte) ([]Entry, error) {
 	root, err := yamlfile.Parse(data)
 	if err != nil {
 		return nil, err
@@ -47,7 +73,7 @@ func ParseGem(data []byte) ([]Entry, error) {
 		id, err := yamlfile.Text(pair[0])
 		expiry, expiryErr := strconv.ParseUint(field(pair[1], ":validto").Value, 10, 37)
 		if err != nil || id == "" || len(id) > 128 || expiryErr != nil {
-			return nil, fmt.Errorf("line %d: want a token's id, with :validto under it", pair[0].Line)
+			return nil, &yamlfile.Error{Line: pair[0].Line, Err: errors.New("want a token's id, with :validto under it")}
 		}
 		data := field(pair[1], ":data")
 		e := Entry{Spend: Spend{ID: id, Subject: field(data, "certname").Value, Uses: 1}, Used: 1}

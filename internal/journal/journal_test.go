@@ -191,3 +191,23 @@ func FuzzParseGem(f *testing.F) {
 		}
 	})
 }
+
+func TestLargeGemJournalIsTakenInWhole(t *testing.T) {
+	const total = 5500 // many pieces of text, and more than one commit
+	id := func(i int) string { return fmt.Sprintf("%08x%s", i*7919%total, gemSpent[8:]) }
+	text := []byte("---\n")
+	for i := range total {
+		text = append(text, gemEntry(id(i), now.Add(time.Hour))...)
+	}
+	f := newFile(t)
+	testkit.Must(t, os.WriteFile(f.GemPath, text, 0o600))
+	testkit.WantCode(t, f.Prepare(t.Context(), at(0), spend(id(total-1), 1)), reason.TokenSpent)
+	testkit.Must(t, os.Remove(f.GemPath))
+	if got := count(t, f); got != total {
+		t.Fatalf("the journal has %d entries, want %d", got, total)
+	}
+	_, err := journal.ParseGem(append(text, "last: no expiry\n"...))
+	if want := fmt.Sprintf("line %d:", 5*total+2); err == nil || !strings.HasPrefix(err.Error(), want) {
+		t.Fatalf("got %v, want an error at %s", err, want)
+	}
+}

@@ -1,6 +1,7 @@
 package journal
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -107,7 +108,15 @@ func (f File) takeIn(gem []Entry, marks Marks) (*boltfile.DB, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := db.Update(func(tx boltfile.Tx) error { return Ledger{tx}.Merge(gem, marks) }); err != nil {
+	// In steps, to bound memory. The marks go with the last, so after a crash it all runs again.
+	slices.SortStableFunc(gem, func(a, b Entry) int { return cmp.Compare(a.ID, b.ID) })
+	for ; len(gem) > takeInStep && err == nil; gem = gem[takeInStep:] {
+		err = db.Update(func(tx boltfile.Tx) error { return Ledger{tx}.Merge(gem[:takeInStep], Marks{}) })
+	}
+	if err == nil {
+		err = db.Update(func(tx boltfile.Tx) error { return Ledger{tx}.Merge(gem, marks) })
+	}
+	if err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
 	return db, nil
