@@ -42,7 +42,7 @@ func (a *Authority) Census(ctx context.Context, progress func(counted int) error
 	}
 	now, counted := a.Now(), 0
 	for node, err := range a.store.Nodes(ctx) {
-		if counted++; err == nil && counted%10_000 == 0 {
+		if counted++; err == nil && counted%1000 == 0 {
 			err = progress(counted)
 		}
 		if err != nil {

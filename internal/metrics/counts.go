@@ -11,11 +11,13 @@ import (
 )
 
 // The least rests between scans. A scan also rests restFactor times as long
-// as it took, so that even a million names cost a hundredth of a processor.
+// as it worked, so that even a million names cost a hundredth of a processor.
 const (
 	waitingRest = 15 * time.Second
 	censusRest  = 5 * time.Minute
 	restFactor  = 100
+	// pauseFactor is the part of that which a long census takes as it goes, since a storm often follows a start.
+	pauseFactor = 20
 )
 
 // counts are the gauges that take a scan. Scrapes only read them. Each is a
@@ -35,41 +37,53 @@ func newCounts(add promauto.Factory) counts {
 	}
 }
 
-// repeat runs a scan until ctx ends.
-func (m *Metrics) repeat(ctx context.Context, rest time.Duration, scan func(context.Context) error) {
+// repeat runs a scan until ctx ends. The scan says how long it paused.
+func (m *Metrics) repeat(ctx context.Context, rest time.Duration, scan func(context.Context) (time.Duration, error)) {
 	for {
 		start := time.Now()
-		err := scan(ctx)
-		wait := max(rest, restFactor*time.Since(start))
+		paused, err := scan(ctx)
+		wait := max(rest, restFactor*(time.Since(start)-paused)-paused)
 		if err != nil && ctx.Err() == nil {
 			m.log.Warn("counting for the metrics failed, and will be tried again", "error", err)
 			wait = rest
 		}
-		select {
-		case <-time.After(wait):
-		case <-ctx.Done():
+		if sleep(ctx, wait) != nil {
 			return
 		}
 	}
 }
 
-func (m *Metrics) countWaiting(ctx context.Context) error {
+func sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (m *Metrics) countWaiting(ctx context.Context) (time.Duration, error) {
 	count, oldest := 0, time.Duration(0)
 	for node, err := range m.ca.Store().Waiting(ctx) {
 		if err != nil {
-			return err
+			return 0, err
 		}
 		count, oldest = count+1, max(oldest, m.ca.Now().Sub(node.Request.At))
 	}
 	m.counts.oldest.WithLabelValues().Set(oldest.Seconds())
 	m.counts.waiting.WithLabelValues().Set(float64(count))
-	return nil
+	return 0, nil
 }
 
-func (m *Metrics) countCertificates(ctx context.Context) error {
-	census, err := m.ca.Census(ctx, func(int) error { return nil })
+func (m *Metrics) countCertificates(ctx context.Context) (paused time.Duration, _ error) {
+	start := time.Now()
+	census, err := m.ca.Census(ctx, func(int) error {
+		pause := pauseFactor*(time.Since(start)-paused) - paused
+		paused += pause
+		return sleep(ctx, pause)
+	})
 	if err != nil {
-		return err
+		return paused, err
 	}
 	for _, state := range []api.State{api.Signed, api.Revoked, api.Expired} {
 		m.counts.certificates.WithLabelValues(string(state)).Set(float64(census.Names[state]))
@@ -81,5 +95,5 @@ func (m *Metrics) countCertificates(ctx context.Context) error {
 		}
 	}
 	m.counts.censusAt.WithLabelValues().SetToCurrentTime()
-	return nil
+	return paused, nil
 }
