@@ -19,6 +19,10 @@ func Lock(ctx context.Context, path string) (unlock func(), err error) {
 	_ = f.Close()
 	lock := flock.New(path, flock.SetFlag(os.O_RDONLY))
 	release := func() { _ = lock.Unlock() }
+	// A free lock needs no goroutine, whose thread would cost a short-lived process more than the lock does.
+	if got, err := lock.TryLock(); got || err != nil {
+		return release, err
+	}
 	done := make(chan error)
 	go func() {
 		select {
