@@ -23,7 +23,7 @@ fi
 prepare() {
 	GOBIN=$work go install github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.48.0
 	mkdir -p "$work"/common/{man,completions}
-	cp -R LICENSE docs configs "$work/common"
+	cp -R LICENSE README.md docs configs "$work/common"
 	cp configs/packaging/autosign-validator.1 "$work/common/man"
 	go run -trimpath ./internal/manual package "$work/common"
 	gzip -9n "$work"/common/man/*
