@@ -1,6 +1,7 @@
 package boltfile
 
 import (
+	"bytes"
 	"encoding/binary"
 	"encoding/json"
 	"fmt"
@@ -29,15 +30,20 @@ func Put[T any](tx Tx, bucket, key string, record T) error {
 	if err != nil {
 		return err
 	}
-	return tx.In(bucket).Put([]byte(key), binary.BigEndian.AppendUint32(data, checksum([]byte(key), data)))
+	b, _ := tx.at(bucket, []byte(key)) // writing a damaged page anew would hide its loss for good
+	return b.Put([]byte(key), binary.BigEndian.AppendUint32(data, checksum([]byte(key), data)))
 }
 
 // Delete removes a record, if it is there.
-func Delete(tx Tx, bucket, key string) error { return tx.In(bucket).Delete([]byte(key)) }
+func Delete(tx Tx, bucket, key string) error {
+	b, _ := tx.at(bucket, []byte(key))
+	return b.Delete([]byte(key))
+}
 
 // Get returns a record, or the zero value and false.
 func Get[T any](tx Tx, bucket, key string) (record T, found bool, err error) {
-	cursor := tx.In(bucket).Cursor()
+	b, _ := tx.at(bucket, []byte(key))
+	cursor := b.Cursor()
 	k, v := cursor.Seek([]byte(key))
 	if k != nil && string(k) == key {
 		record, err = Decode[T](k, v)
@@ -66,10 +72,16 @@ func checkNeighbour(key, value []byte, inOrder bool) error {
 // After yields a bucket's keys and undecoded values that sort after key.
 func After(tx Tx, bucket, key string) iter.Seq2[[]byte, []byte] {
 	return func(yield func(k, v []byte) bool) {
-		cursor := tx.In(bucket).Cursor()
-		k, v := cursor.Seek([]byte(key + "\x00"))
-		for k != nil && yield(k, v) {
-			k, v = cursor.Next()
+		start := []byte(key + "\x00")
+		b, unchecked := tx.at(bucket, start)
+		cursor := b.Cursor()
+		for k, v := cursor.Seek(start); ; k, v = cursor.Next() {
+			for unchecked != nil && (k == nil || bytes.Compare(k, unchecked) >= 0) {
+				_, unchecked = tx.at(bucket, unchecked)
+			}
+			if k == nil || !yield(k, v) {
+				return
+			}
 		}
 	}
 }

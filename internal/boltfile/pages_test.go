@@ -1,0 +1,69 @@
+package boltfile
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+)
+
+// wantDamage has every way to reach a record of a damaged file fail.
+func wantDamage(t *testing.T, what string, data []byte, key string) {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "f.db")
+	must(t, os.WriteFile(path, data, 0o600))
+	db, err := Open(path, format, false)
+	must(t, err)
+	defer db.Close()
+	for use, err := range map[string]error{
+		"check":  db.Check(),
+		"get":    db.View(func(tx Tx) error { _, _, err := Get[string](tx, "b", key); return err }),
+		"put":    db.Update(func(tx Tx) error { return Put(tx, "b", key, "") }),
+		"delete": db.Update(func(tx Tx) error { return Delete(tx, "b", key) }),
+	} {
+		if !errors.Is(err, ErrDamaged) {
+			t.Errorf("%s, %s: got %v", what, use, err)
+		}
+	}
+}
+
+func TestAWrongCountHidesNoRecord(t *testing.T) {
+	large, err := os.ReadFile(filled(t))
+	must(t, err)
+	path := filepath.Join(t.TempDir(), "small.db")
+	must(t, Create(path, format, 0o600, func(db *DB) error {
+		return db.Update(func(tx Tx) error { return errors.Join(Put(tx, "b", key(0), ""), Put(tx, "b", key(1), "")) })
+	}))
+	small, err := os.ReadFile(path)
+	must(t, err)
+	pageOf := func(text string) int { return bytes.Index(large, []byte(text)) / os.Getpagesize() * os.Getpagesize() }
+	for what, c := range map[string]struct {
+		file  []byte
+		start int
+	}{
+		"a leaf":         {large, pageOf("value-200")},
+		"the last leaf":  {large, pageOf("value-399")},
+		"a branch":       {large, pageOf(key(0) + "key-")},
+		"a small bucket": {small, bytes.Index(small, []byte(key(0))) - 2*entrySize - headerSize},
+	} {
+		p := page(c.file[c.start:])
+		for _, count := range []int{0, p.count() - 1} {
+			data := slices.Clone(c.file)
+			binary.NativeEndian.PutUint16(data[c.start+10:], uint16(count))
+			wantDamage(t, what, data, string(p.key(p.count()-1)))
+		}
+	}
+}
+
+// bbolt would follow it until the stack overflows, which nothing can recover from.
+func TestALoopOfPagesIsDamage(t *testing.T) {
+	data, err := os.ReadFile(filled(t))
+	must(t, err)
+	id := bytes.Index(data, []byte(key(0)+"key-")) / os.Getpagesize()
+	_, _, child := page(data[id*os.Getpagesize():]).entry(0)
+	binary.NativeEndian.PutUint64(child, uint64(id))
+	wantDamage(t, "a loop", data, key(0))
+}
