@@ -227,3 +227,16 @@ func FuzzPrintLoadsAlike(f *testing.F) {
 		}
 	})
 }
+
+func TestAMisplacedLimitIsNeverPassedOver(t *testing.T) {
+	for _, text := range []string{
+		"jwt_token:\n  secret: s\n  policy: {rules: []}",
+		"jwt_token:\n  secret: s\n  scope: {match: a}",
+		"general:\n  loglevel: warn\n  ca: {protected: a}",
+		"policy:\n\nrules: []",
+	} {
+		if _, err := parse(text); err == nil || !strings.Contains(err.Error(), "line 3") || !strings.Contains(err.Error(), "does not belong here") {
+			t.Errorf("%q: got %v", text, err)
+		}
+	}
+}

@@ -110,6 +110,9 @@ var gemSettings = []string{
 	"multiplexer", "multiplexer.strategy", "multiplexer.external_policy_executable",
 }
 
+// limitingKeys are ours wherever they stand, so one that is indented under a section of the gem's is never passed over.
+var limitingKeys = []string{"policy", "rules", "defaults", "otherwise", "scope", "ca", "protected"}
+
 // checkUnknown refuses what we do not know, since passing over it could widen
 // access. Only a file that the gem could have read gets by with a warning.
 func (c *Config) checkUnknown(d *yamlfile.Decoder) error {
@@ -132,6 +135,10 @@ func (c *Config) checkUnknown(d *yamlfile.Decoder) error {
 		return !slices.Contains(gemSettings, path)
 	})
 	for _, slip := range slips {
+		if slices.Contains(limitingKeys, slip.Key) {
+			slip.Err = fmt.Errorf("the key %q does not belong here; check its section and its indentation", slip.Key)
+			return slip
+		}
 		if usesOurs || slip.Path == "" {
 			return slip
 		}

@@ -213,7 +213,7 @@ func (d *Decoder) fillStruct(n *yaml.Node, v reflect.Value, path string) error {
 	return d.eachPair(n, path, map[string]bool{}, func(key, value *yaml.Node) error {
 		index, known := fields[key.Value]
 		if !known {
-			d.Unknown = append(d.Unknown, &Error{Line: key.Line, Path: path, Err: unknownKey(key.Value, value, fields)})
+			d.Unknown = append(d.Unknown, &Error{Line: key.Line, Path: path, Key: key.Value, Err: unknownKey(key.Value, value, fields)})
 			return nil
 		}
 		d.Lines[join(path, key.Value)] = key.Line

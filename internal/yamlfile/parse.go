@@ -18,7 +18,9 @@ type Error struct {
 	Line int
 	// Path leads to the setting, such as "policy.rules[2].from".
 	Path string
-	Err  error
+	// Key is the unknown key, if that is the fault. It may be part of a secret, so is not printed.
+	Key string
+	Err error
 }
 
 func (e *Error) Error() string {
