@@ -9,13 +9,14 @@ import (
 	"github.com/autosignca/autosign-ca/internal/csr"
 	"github.com/autosignca/autosign-ca/internal/facts"
 	"github.com/autosignca/autosign-ca/internal/limits"
+	"github.com/autosignca/autosign-ca/internal/names"
 	"github.com/autosignca/autosign-ca/internal/reason"
 	"github.com/autosignca/autosign-ca/internal/validator"
 )
 
 // An Override is how far an operator chooses to go past the limits.
 type Override struct {
-	// AltNames grants host names and addresses that nobody lists.
+	// AltNames grants host names and addresses that nobody lists, and protected ones that a pattern allows.
 	AltNames bool
 	// Force goes past the token and the rule. It never grants pp_cli_auth, and
 	// leaves out the extensions that are not Puppet's.
@@ -28,7 +29,8 @@ type Override struct {
 func (p *Policy) ByHand(req *csr.Request, from netip.Addr, proofs []validator.Proof, over Override) *Decision {
 	d := &Decision{Name: req.Name, Proofs: proofs}
 	rule, err := p.admissible(req.Name, d)
-	all := lists(rule, proofs)
+	scopes, outside := p.presentScopes(req.Name, proofs)
+	all := append(lists(rule, proofs), scopes...)
 	content, verdicts := limits.Apply(req.Name, req.Content, all)
 	d.Verdicts = verdicts
 	if over.AltNames && !slices.ContainsFunc(all, func(l limits.Limits) bool { return l.ListsAltNames() }) {
@@ -38,7 +40,10 @@ func (p *Policy) ByHand(req *csr.Request, from netip.Addr, proofs []validator.Pr
 			}
 		}
 	}
-	d.Refusal = cmp.Or(reason.From(err), checkForeign(req), limits.FirstRefusal(verdicts))
+	if !over.AltNames {
+		p.guardServers(verdicts, rule, proofs)
+	}
+	d.Refusal = cmp.Or(reason.From(err), outside, checkForeign(req), limits.FirstRefusal(verdicts))
 	grant := &Grant{Name: req.Name, PublicKey: req.PublicKey, Content: content, Rule: d.Rule, Proofs: proofs}
 	if rule != nil {
 		d.Refusal, grant.TTL = cmp.Or(d.Refusal, checkAddress(rule, from), checkHeld(rule, proofs)), rule.TTL.Std()
@@ -51,6 +56,36 @@ func (p *Policy) ByHand(req *csr.Request, from netip.Addr, proofs []validator.Pr
 		d.Refusal = d.Refusal.WithHint("%s; or, to sign it all the same, run `ca sign --force %s`", d.Refusal.Hint, req.Name)
 	}
 	return d
+}
+
+// presentScopes holds the proofs to their keys' scopes, which a reload may have narrowed while the request waited.
+func (p *Policy) presentScopes(name string, proofs []validator.Proof) (scopes []limits.Limits, outside *reason.Refusal) {
+	for _, key := range p.Keys.Keys() {
+		if key.Scope == nil || !slices.ContainsFunc(proofs, func(proof validator.Proof) bool { return proof.KeyID == key.ID }) {
+			continue
+		}
+		list := key.Scope.Limits("the present scope of key " + key.ID)
+		list.Narrows = true
+		scopes = append(scopes, list)
+		if ok, err := key.Scope.Match.Match(name); !ok {
+			outside = cmp.Or(reason.From(err), reason.New(reason.OutOfScope, "%s does not cover the name %q", list.Owner, name))
+		}
+	}
+	return scopes, outside
+}
+
+// guardServers keeps a pattern from opening a protected alt name, since the
+// operator chose the certname and may never have seen the rest.
+func (p *Policy) guardServers(verdicts []limits.Verdict, rule *config.Rule, proofs []validator.Proof) {
+	for i, v := range verdicts {
+		spells := func(pattern names.AltPattern) bool { return pattern.String() == v.AltName }
+		if v.AltName == "" || v.Refusal != nil || rule != nil && slices.ContainsFunc(rule.AltNames, spells) {
+			continue
+		}
+		if refusal := p.checkProtected(names.Alt(v.AltName), proofs); refusal != nil {
+			verdicts[i].Refusal = refusal.WithHint("if the node is meant to answer to that name, sign with --allow-alt-names")
+		}
+	}
 }
 
 // checkHeld keeps `hold` to its meaning: a valid proof, and then a person.

@@ -158,3 +158,27 @@ policy:
 		}
 	}
 }
+
+func TestAPatternOpensNoProtectedAltNameByHand(t *testing.T) {
+	p := load(t, `
+jwt_token: {secret: s, privileged: true}
+policy: {rules: [{match: compiler, alt_names: [puppet.example.com]}, {match: web, alt_names: ["*.example.com"]}]}`)
+	asked := limits.Content{AltNames: []names.Alt{"DNS:puppet.example.com"}}
+	for _, c := range []struct {
+		req  *csr.Request
+		over policy.Override
+		want reason.Code
+	}{
+		{&csr.Request{Name: "web"}, policy.Override{}, reason.NameProtected},
+		{withToken(t, p, "web", token.Powers{}), policy.Override{}, reason.NameProtected},
+		{withToken(t, p, "web", token.Powers{AltNames: asked.AltNames}), policy.Override{}, ""},
+		{&csr.Request{Name: "web"}, policy.Override{AltNames: true}, ""},
+		{&csr.Request{Name: "web"}, policy.Override{Force: true}, ""},
+		{&csr.Request{Name: "compiler"}, policy.Override{}, ""},
+	} {
+		c.req.Content = asked
+		arrival, err := p.Decide(t.Context(), input(c.req, nil))
+		testkit.Must(t, err)
+		wantDecision(t, p.ByHand(c.req, netip.Addr{}, arrival.Proofs, c.over), c.want)
+	}
+}

@@ -31,7 +31,7 @@ verified when the request arrived, which is now spent. pp_cli_auth is never sign
 	}
 	cmd.Flags().StringVar(&in.Fingerprint, "fingerprint", "", "sign only if the request has this SHA-256 `digest`")
 	cmd.Flags().Var(&in.TTL, "ttl", "the certificate's life (default the rule's, or ca.ttl)")
-	cmd.Flags().BoolVar(&in.AllowAltNames, "allow-alt-names", false, "grant host names and addresses that no token or rule lists")
+	cmd.Flags().BoolVar(&in.AllowAltNames, "allow-alt-names", false, "grant host names and addresses that no token or rule lists, and protected ones")
 	cmd.Flags().BoolVar(&in.Force, "force", false, "go past the rule and the token")
 	return a.operate(cmd, func(ctx context.Context, ca *session, args []string) error {
 		return each(a, args, func(name string) error {
