@@ -76,6 +76,10 @@ func (a *Authority) Reload(ctx context.Context, caller Caller, _ api.None) (api.
 	result := api.Reloaded{KeyIDs: a.policy.Load().Keys.IDs(), Warnings: c.Warnings}
 	if c.Policy != nil {
 		result.Rules = len(c.Policy.Rules)
+	} else if old.Config.Policy != nil {
+		const warning = "the configuration has no `policy` any more, so any validator may admit any name"
+		result.Warnings = append(result.Warnings, warning)
+		a.log.Warn(warning)
 	}
 	for _, setting := range c.NeedsRestart(old.Config) {
 		result.Warnings = append(result.Warnings, setting+" has changed, which takes a restart")

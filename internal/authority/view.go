@@ -97,7 +97,12 @@ next:
 		if err != nil {
 			return err
 		}
-		if !picks(f, node, now) || caller.covers(node.Name) != nil {
+		if outlived(f, node, now) {
+			node.Request = nil // it is the certificate that is shown
+		} else if !picks(f, node, now) {
+			continue
+		}
+		if caller.covers(node.Name) != nil {
 			continue
 		}
 		if ok, err := f.Match.Match(node.Name); err != nil {
@@ -118,6 +123,14 @@ next:
 	return nil
 }
 
+// outlived finds, for those who look for signed names by their origin or rights,
+// an earlier certificate that is still good although its renewal has ended.
+func outlived(f api.Filter, node store.Node, now time.Time) bool {
+	return (f.WithRights || f.Admitted != api.Admitted{}) && f.ExpiresWithin == 0 && slices.Contains(f.States, api.Signed) &&
+		node.Cert != nil && picksCert(f, node.Cert) &&
+		slices.ContainsFunc(node.Earlier, func(i store.Issued) bool { return i.NotAfter.After(now) })
+}
+
 // picks applies the parts of a filter that need no parsing.
 func picks(f api.Filter, node store.Node, now time.Time) bool {
 	switch state := stateOf(node, now); {
@@ -128,7 +141,11 @@ func picks(f api.Filter, node store.Node, now time.Time) bool {
 	case state == api.Waiting:
 		return !f.WithRights && requestAdmitted(f.Admitted, node.Request)
 	}
-	return (!f.WithRights || hasRights(node.Cert)) && admitted(f.Admitted, node.Cert.Admission.TokenID, node.Cert.Admission.KeyID)
+	return picksCert(f, node.Cert)
+}
+
+func picksCert(f api.Filter, cert *store.Cert) bool {
+	return (!f.WithRights || hasRights(cert)) && admitted(f.Admitted, cert.Admission.TokenID, cert.Admission.KeyID)
 }
 
 // Certificate returns a name's certificate as DER, even a revoked one. An

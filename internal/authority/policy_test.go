@@ -1,0 +1,90 @@
+package authority_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/autosignca/autosign-ca/internal/api"
+	"github.com/autosignca/autosign-ca/internal/authority"
+	"github.com/autosignca/autosign-ca/internal/catest"
+	"github.com/autosignca/autosign-ca/internal/csr"
+	"github.com/autosignca/autosign-ca/internal/duration"
+	"github.com/autosignca/autosign-ca/internal/reason"
+	"github.com/autosignca/autosign-ca/internal/testkit"
+)
+
+func TestAnEarlierCertificateCannotHideBehindItsRenewal(t *testing.T) {
+	expire := func(_ *testing.T, ca *catest.CA, _ catest.Identity) { ca.Advance(61 * duration.Day) }
+	for label, end := range map[string]func(*testing.T, *catest.CA, catest.Identity){
+		"expired": expire,
+		"expired, and a request waits": func(t *testing.T, ca *catest.CA, id catest.Identity) {
+			expire(t, ca, id)
+			want(t, ca.Send(csr.Template{Name: id.Cert.Subject.CommonName}, id.Key), api.OutcomeWaiting, reason.NoProof)
+		},
+		"revoked by serial": func(t *testing.T, ca *catest.CA, id catest.Identity) {
+			_, err := ca.RevokeSerial(t.Context(), operator, api.SerialRemoval{Serial: id.Cert.SerialNumber.Text(16), LastAdmin: true})
+			testkit.Must(t, err)
+		},
+	} {
+		t.Run(label, func(t *testing.T) {
+			ca := catest.New(t, catest.Base+"ca: {renewal_ttl: 60d}\n")
+			listed := func(f api.Filter) (found string) {
+				f.States = []api.State{api.Signed}
+				testkit.Must(t, ca.List(t.Context(), operator, f, func(n api.Node) error {
+					found += fmt.Sprint(n.Name, " ", n.Admin, ";")
+					return nil
+				}))
+				return found
+			}
+			first, minted := enrol(t, ca, name)
+			end(t, ca, renew(t, ca, first))
+			end(t, ca, renew(t, ca, ca.Issue(api.Generation{Name: "admin", Admin: true})))
+			equal(t, "the first certificate", ca.Caller(first).Kind, authority.Agent)
+			byToken := api.Admitted{TokenID: minted.ID}
+			equal(t, "by token", listed(api.Filter{Admitted: byToken}), name+" false;")
+			equal(t, "by key", listed(api.Filter{Admitted: api.Admitted{KeyID: minted.KeyID}}), name+" false;")
+			equal(t, "with rights", listed(api.Filter{WithRights: true}), "admin true;")
+			equal(t, "by state alone", listed(api.Filter{}), "")
+
+			remove(t, ca, api.Removal{Name: name, Admitted: byToken})
+			equal(t, "once revoked", ca.Caller(first).Kind, authority.Anonymous)
+			equal(t, "by token, once revoked", listed(api.Filter{Admitted: byToken}), "")
+		})
+	}
+}
+
+func TestANarrowedScopeBindsTheRequestsThatWait(t *testing.T) {
+	const site = `jwt_token: {journalfile: hook.db, keys: [{id: default, secret: %q, scope: %s}]}
+policy: {rules: [{match: "**", action: hold}]}`
+	for scope, code := range map[string]reason.Code{
+		`{match: "web*.example.com", facts: {pp_role: web}}`: "",
+		`{match: "db*.example.com"}`:                         reason.OutOfScope,
+		`{match: "**", facts: {pp_role: db}}`:                reason.FactNotGranted,
+	} {
+		ca := catest.New(t, fmt.Sprintf(site, catest.Secret, `{match: "**"}`))
+		minted := ca.Token(name, withRole("web"))
+		want(t, ca.Send(with(name, minted), testkit.Key(t)), api.OutcomeWaiting, reason.RuleHeld)
+		ca.WriteConfig(fmt.Sprintf(site, catest.Secret, scope))
+		_, err := ca.Reload(t.Context(), operator, api.None{})
+		testkit.Must(t, err)
+
+		_, err = ca.Sign(t.Context(), operator, api.Signing{Name: name})
+		if testkit.WantCode(t, err, code); err != nil {
+			_, err = ca.Sign(t.Context(), operator, api.Signing{Name: name, Force: true})
+			testkit.Must(t, err)
+		}
+		equal(t, "uses", used(t, ca, minted), 1)
+	}
+}
+
+func TestAReloadThatLosesThePolicyWarns(t *testing.T) {
+	ca := catest.New(t, holdAndDeny)
+	ca.WriteConfig(catest.Base)
+	for _, warns := range []bool{true, false} {
+		result, err := ca.Reload(t.Context(), operator, api.None{})
+		testkit.Must(t, err)
+		equal(t, "the warning", strings.Contains(fmt.Sprint(result.Warnings), "any name"), warns)
+	}
+	equal(t, "in the log, for SIGHUP", strings.Count(ca.Log(), "any name"), 1)
+}
