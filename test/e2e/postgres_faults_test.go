@@ -5,6 +5,7 @@ package e2e
 import (
 	"bytes"
 	"context"
+	"encoding/binary"
 	"fmt"
 	"io"
 	"net"
@@ -25,6 +26,8 @@ const (
 	loseReply
 	// freeze cuts the client off, and leaves the server waiting for it.
 	freeze
+	// freezeMidway lets only the first message through, and leaves both sides waiting.
+	freezeMidway
 )
 
 // A wire stands between a store and its database.
@@ -34,6 +37,8 @@ type wire struct {
 	trips atomic.Int64
 	// While silent is set, all that clients send vanishes.
 	silent atomic.Bool
+	// freezeAt, if set, freezes the next round trip that holds it.
+	freezeAt atomic.Pointer[string]
 }
 
 // marker is in the names whose commit meets the next fault. Only a write holds a name as JSON.
@@ -83,6 +88,15 @@ func (w *wire) carry(client net.Conn, port int) {
 		var f fault
 		if bytes.Contains(data[:n], []byte(marker)) {
 			f = fault(w.next.Swap(0))
+		}
+		if text := w.freezeAt.Load(); text != nil && bytes.Contains(data[:n], []byte(*text)) {
+			f = freeze
+			w.freezeAt.Store(nil)
+		}
+		if f == freezeMidway {
+			_, _ = server.Write(data[:1+binary.BigEndian.Uint32(data[1:])])
+			<-replied
+			return
 		}
 		if f != 0 {
 			_ = client.Close()
@@ -208,4 +222,36 @@ func TestPostgresFailsOverToASynchronousStandby(t *testing.T) {
 		t.Fatalf("after the failover, a second use gave %v", err)
 	}
 	must(t, s.Commit(t.Context(), admit("second", "fresh", 1)))
+}
+
+// Half-way through a round trip a session is not idle, and a frozen host still answers keepalives.
+func TestPostgresOutlivesAReplicaThatFreezesWhileSending(t *testing.T) {
+	t.Parallel()
+	pg := sharedPostgres(t)
+	w, name := newWire(t, pg), pg.newStore(t)
+	frozen, other := openStore(t, w.url(name)), openStore(t, pg.url(name))
+	w.next.Store(int32(freezeMidway))
+	done := make(chan error, 1)
+	go func() { done <- frozen.Commit(t.Context(), admit("marked", "once", 1)) }()
+	pg.server.await(t, "the fault to strike", func() bool { return w.next.Load() == 0 })
+
+	must(t, other.Commit(t.Context(), admit("other", "once", 1)))
+	wantError(t, <-done, "stored nothing")
+}
+
+// Only the filling of a new store may keep the lock for as long as it likes.
+func TestPostgresOutlivesAnInitThatFreezesOnALiveCA(t *testing.T) {
+	t.Parallel()
+	pg := sharedPostgres(t)
+	w, name := newWire(t, pg), pg.newStore(t)
+	s := openStore(t, pg.url(name))
+	w.freezeAt.Store(new("to_regclass"))
+	done := make(chan error, 1)
+	go func() { done <- pgstore.Create(t.Context(), at(w.url(name)), onlyChain) }()
+	pg.server.await(t, "the fault to strike", func() bool { return w.freezeAt.Load() == nil })
+
+	must(t, s.Commit(t.Context(), admit("a", "t", 1)))
+	if <-done == nil {
+		t.Fatal("a second CA was made")
+	}
 }

@@ -43,6 +43,9 @@ func Create(ctx context.Context, d Database, fill store.Filler) error {
 			return fmt.Errorf("%w in %s; to join it, copy another replica's keys and configuration into the data folder, and run `ca serve`",
 				store.ErrExists, describe(pool))
 		}
+		if _, err := tx.Exec(ctx, unhurried); err != nil {
+			return err
+		}
 		if err := createSchema(ctx, tx); err != nil {
 			return fmt.Errorf("making the CA's tables in %s: %w", describe(pool), err)
 		}

@@ -19,15 +19,16 @@ var migrations embed.FS
 // latest is the version that this release reads and writes.
 const latest = 1
 
-// lock puts the transactions that write in one order, across all replicas. The number is "autosign" in ASCII.
-const lock = `select pg_advisory_xact_lock(x'6175746f7369676e'::bigint)`
-
-// unhurried is for a transaction that takes as long as its data does.
-const unhurried = `set local idle_in_transaction_session_timeout = 0; set local lock_timeout = 0; set local statement_timeout = 0`
+const (
+	// slowStatements lets the database take as long as the data needs.
+	slowStatements = `set local lock_timeout = 0; set local statement_timeout = 0`
+	// unhurried lets us do so too, and is only for a transaction that holds up no running replica.
+	unhurried = slowStatements + `; set local idle_in_transaction_session_timeout = 0`
+)
 
 // alone runs a long transaction under the writers' lock.
 func alone(ctx context.Context, pool *pgxpool.Pool, run func(pgx.Tx) error) error {
-	return pgx.BeginTxFunc(ctx, pool, pgx.TxOptions{BeginQuery: "begin; " + unhurried + "; " + lock}, run)
+	return pgx.BeginTxFunc(ctx, pool, pgx.TxOptions{BeginQuery: "begin; " + slowStatements + "; " + lock}, run)
 }
 
 // A querier is a pool or a transaction.

@@ -112,27 +112,6 @@ func (s *Store) commit(jobs []*job) error {
 
 func notStored(cause error) error { return fmt.Errorf("the database stored nothing: %w", cause) }
 
-// transact runs a transaction under the writers' lock, in two round trips.
-func (s *Store) transact(ctx context.Context, read func(*pgx.Batch), write func(*pgx.Batch) error) error {
-	conn, err := s.pool.Acquire(ctx)
-	if err != nil {
-		return err
-	}
-	defer conn.Release() // which closes a connection that is still in its transaction
-	var reads, writes pgx.Batch
-	reads.Queue("begin")
-	reads.Queue(lock)
-	read(&reads)
-	if err := conn.SendBatch(ctx, &reads).Close(); err != nil {
-		return err
-	}
-	if err := write(&writes); err != nil {
-		return err
-	}
-	writes.Queue("commit")
-	return conn.SendBatch(ctx, &writes).Close()
-}
-
 // lookUp finds out whether the latest batch was stored, after cause hid its outcome.
 // Once we have the lock, that transaction has ended one way or the other. The look-up
 // writes too, so that its own commit proves that the standbys have all that came before.
