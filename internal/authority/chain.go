@@ -20,8 +20,10 @@ import (
 const (
 	// resignAfter is the age at which a CRL is signed anew, and so drops what has expired.
 	resignAfter = 30 * duration.Day
-	// restFactor keeps rebuilds of a large CRL to a fifth of one processor.
+	// restFactor keeps rebuilds of a large CRL to a fifth of one processor, as far as maxRest allows.
 	restFactor = 4
+	// maxRest keeps a rebuild that waited for the store from holding up the next revocation.
+	maxRest = time.Second
 	// clockSlack is how far apart the clocks of replicas may be.
 	clockSlack = 5 * time.Minute
 )
@@ -106,7 +108,7 @@ func (a *Authority) CRLs(ctx context.Context) (*Chain, error) {
 		}
 		time.Sleep(time.Until(a.rebuilds.restUntil))
 		start := time.Now()
-		defer func() { a.rebuilds.restUntil = time.Now().Add(restFactor * time.Since(start)) }()
+		defer func() { a.rebuilds.restUntil = time.Now().Add(min(restFactor*time.Since(start), maxRest)) }()
 		return a.rebuild(ctx)
 	})
 }

@@ -1,12 +1,16 @@
 package authority_test
 
 import (
+	"context"
 	"crypto/x509"
+	"errors"
 	"fmt"
+	"iter"
 	"math/big"
 	"os"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/autosignca/autosign-ca/internal/api"
@@ -63,6 +67,38 @@ func TestRevocationsCostOneRebuildAndLeaveWhenExpired(t *testing.T) {
 			equal(t, "good now, and for years", crl.ThisUpdate.Before(ca.Now()) && crl.NextUpdate.After(ca.Now().Add(14*duration.Year)), true)
 		}
 	}
+}
+
+// An away store fails its first scan of the revocations, after a long wait.
+type away struct {
+	store.Store
+	back bool
+}
+
+func (s *away) Revocations(ctx context.Context) iter.Seq2[store.Revocation, error] {
+	if s.back {
+		return s.Store.Revocations(ctx)
+	}
+	s.back = true
+	time.Sleep(time.Minute)
+	return func(yield func(store.Revocation, error) bool) { yield(store.Revocation{}, os.ErrDeadlineExceeded) }
+}
+
+func TestAnOutageDoesNotHoldUpTheNextCRL(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ca := catest.New(t, catest.Base)
+		ca.Restart(func(s store.Store) store.Store { return &away{Store: s} })
+		_, err := ca.RevokeSerial(t.Context(), operator, api.SerialRemoval{Serial: "0x0B"})
+		testkit.Must(t, err)
+		_, err = ca.CRLs(t.Context())
+		equal(t, "the store was away", errors.Is(err, os.ErrDeadlineExceeded), true)
+
+		back := time.Now()
+		equal(t, "entries", len(crls(t, ca)[0].RevokedCertificateEntries), 1)
+		if waited := time.Since(back); waited > time.Second {
+			t.Errorf("the CRL came %s after the store was back", waited)
+		}
+	})
 }
 
 func TestAnOfflineRootsCRLComesFromOutside(t *testing.T) {
