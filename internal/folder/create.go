@@ -129,7 +129,7 @@ func (f Folder) settle(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", f.Path(markerFile), err)
 	}
-	committed, err := f.committed(ctx)
+	committed, err := f.committed(ctx, names)
 	if err != nil {
 		return fmt.Errorf("cannot tell whether the last try made a CA, so its files stay: %w", err)
 	}
@@ -151,14 +151,18 @@ func (f Folder) undo(names []string) error {
 }
 
 // committed reports whether the store holds the CA of this folder's key.
-func (f Folder) committed(ctx context.Context) (bool, error) {
+func (f Folder) committed(ctx context.Context, names []string) (bool, error) {
 	if f.has(StoreFile) {
 		return true, nil
 	}
-	// The files are written before the store, so without them there is none.
 	c, err := f.LoadConfig()
 	if err != nil {
-		return false, nil
+		// The configuration is written before the store, so without it there is none.
+		// One that cannot be read today may have named a database that holds the CA.
+		if slices.Contains(names, ConfigFile) && !f.has(ConfigFile) {
+			return false, nil
+		}
+		return false, err
 	}
 	s, err := f.openStore(ctx, c)
 	if errors.Is(err, store.ErrNoCA) {

@@ -264,6 +264,25 @@ func TestRestoreWritesNothingOutsideItsFolder(t *testing.T) {
 	}
 }
 
+// The killed command may have committed to a database, which only the configuration can name.
+func TestAKilledInitsKeysStayWhileItsConfigurationCannotBeRead(t *testing.T) {
+	f := newFolder(t)
+	write := func(name, text string) { testkit.Must(t, os.WriteFile(f.Path(name), []byte(text), 0o600)) }
+	write(".unfinished", `["signing.key"]`)
+	write(folder.KeyFile, "the only copy")
+	write(folder.ConfigFile, "store: {postgress: 'postgres://'}")
+	_, err := f.Init(t.Context(), folder.InitOptions{KeyType: pki.P256})
+	if key, _ := os.ReadFile(f.Path(folder.KeyFile)); err == nil || !strings.Contains(err.Error(), "cannot tell") || string(key) != "the only copy" {
+		t.Fatalf("got %v, and the key is now %q", err, key)
+	}
+
+	// One that was killed before it wrote its own configuration made no store.
+	testkit.Must(t, os.Remove(f.ConfigPath()))
+	write(".unfinished", `["ca.yaml", "signing.key"]`)
+	_, err = f.Init(t.Context(), folder.InitOptions{KeyType: pki.P256})
+	testkit.Must(t, err)
+}
+
 func TestDoctorFindsSHA1AndNearEnds(t *testing.T) {
 	d := catest.NewCadir(t, t.TempDir(), false)
 	template := &x509.Certificate{
