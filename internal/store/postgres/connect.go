@@ -46,14 +46,18 @@ var errURL = errors.New("store.postgres, or a PG* variable, cannot be read; want
 // parse never passes on pgx's error, which quotes the URL and hides only a well-formed password.
 func (d Database) parse() (*pgxpool.Config, error) {
 	c, err := pgxpool.ParseConfig(d.URL.Reveal())
-	if missing, ok := errors.AsType[*fs.PathError](err); ok {
+	if missing, ok := errors.AsType[*fs.PathError](err); ok && !strings.Contains(missing.Path, "password=") {
 		return nil, fmt.Errorf("store.postgres: %v", missing.Error())
 	}
-	// A bare @ or / in a password moves its tail to where errors would show it.
-	if err != nil || strings.Contains(c.ConnConfig.Host+c.ConnConfig.Database, "@") {
+	if err != nil || strayPassword(c.ConnConfig) {
 		return nil, errURL
 	}
 	return c, nil
+}
+
+// strayPassword reports whether a wrong separator has moved a password to where errors would show it.
+func strayPassword(c *pgx.ConnConfig) bool {
+	return strings.Contains(c.Host+c.Database, "@") || strings.Contains(c.User, ":") || strings.Contains(c.Host+c.Database+c.User, "password=")
 }
 
 func (d Database) connect(ctx context.Context) (*pgxpool.Pool, error) {
