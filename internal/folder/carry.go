@@ -34,7 +34,8 @@ func carry(c *config.Config, files map[string][]byte) (notes []string, err error
 	for _, path := range c.Paths() {
 		name := filepath.Base(*path)
 		// The store has what the journal held, and a password must not travel with its key.
-		stays := path == &c.General.LogFile || path == &c.JWT.JournalFile || path == &c.CA.KeyPasswordFile
+		// The database's would be in the way of a new database's.
+		stays := slices.Contains([]*string{&c.General.LogFile, &c.JWT.JournalFile, &c.CA.KeyPasswordFile, &c.Store.PasswordFile}, path)
 		if *path == "" || stays {
 			continue
 		}
@@ -88,6 +89,9 @@ func (f Folder) Files() (backup.Header, error) {
 	}
 	if c.CA.KeyPasswordFile != "" {
 		h.Notes = append(h.Notes, "the keys' password is not in the backup, and a restore needs it (ca.key_password_file)")
+	}
+	if c.Store.PasswordFile != "" {
+		h.Notes = append(h.Notes, "the database's password is not in the backup, and a restore to PostgreSQL needs one (store.password_file)")
 	}
 	if h.Files[ConfigFile] = text; rewrite {
 		h.Files[oldConfigFile] = text

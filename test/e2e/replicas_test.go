@@ -111,6 +111,12 @@ func TestTheDatabasePasswordHasThreeSourcesAndIsNeverShown(t *testing.T) {
 	writeFile(t, r.path("password"), "hunter2/@\r\n", 0o600)
 	try(fmt.Sprintf("postgres: %q", url(":hunter2%2F%40")), 0, "fingerprint", nil, "init", "--key-type", "ecdsa-p256")
 	try(fmt.Sprintf("postgres: %q, password_file: password", url("")), 0, "", nil, "list")
+	// A backup leaves the file out, so a new database may have another password under the same name.
+	try(fmt.Sprintf("postgres: %q, password_file: password", url("")), 0, "password is not in the backup", nil, "backup", r.path("ca.backup"))
+	moved := configured(t, fmt.Sprintf("store: {postgres: %q, password_file: password}\n", pg.url(pg.anyDatabase(t))))
+	writeFile(t, moved.path("password"), "another", 0o600)
+	moved.run(t, "restore", r.path("ca.backup")).want(t, 0)
+
 	try(`postgres: "postgres://"`, 0, "", []string{
 		"PGHOST=127.0.0.1", fmt.Sprint("PGPORT=", pg.port), "PGUSER=" + name, "PGPASSWORD=hunter2/@",
 	}, "list")
@@ -124,6 +130,24 @@ func TestTheDatabasePasswordHasThreeSourcesAndIsNeverShown(t *testing.T) {
 			t.Errorf("%s is in the database", file)
 		}
 	}
+}
+
+func TestAReplicaVerifiesItsDatabaseOverTLS(t *testing.T) {
+	t.Parallel()
+	pg, issuer := newPostgres(t), &replica{ca: newCA(t)}
+	ssldir := issuer.generate(t, "localhost")
+	writeFile(t, pg.dir+"/server.crt", readFile(t, ssldir+"/certs/localhost.pem"), 0o600)
+	writeFile(t, pg.dir+"/server.key", readFile(t, ssldir+"/private_keys/localhost.pem"), 0o600)
+	writeFile(t, pg.dir+"/pg_hba.conf", "hostssl all postgres 127.0.0.1/32 trust\n", 0o600)
+	pg.owner.own(t, pg.dir)
+	pg.start(t, "fsync=off", "ssl=on")
+	initAt := func(host, root string) result {
+		url := fmt.Sprintf("postgres://postgres@%s:%d/postgres?sslmode=verify-full&sslrootcert=%s", host, pg.port, root)
+		return configured(t, replicaConfig(url)).run(t, "init", "--key-type", "ecdsa-p256")
+	}
+	initAt("localhost", newCA(t).dir+"/ca.pem").want(t, 1, "unknown authority")
+	initAt("127.0.0.1", issuer.path("ca.pem")).want(t, 1, "cannot validate certificate for 127.0.0.1")
+	initAt("localhost", issuer.path("ca.pem")).want(t, 0)
 }
 
 func TestEachReplicaReloadsItsOwnKeys(t *testing.T) {
