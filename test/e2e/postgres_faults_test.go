@@ -227,16 +227,22 @@ func TestPostgresFailsOverToASynchronousStandby(t *testing.T) {
 // Half-way through a round trip a session is not idle, and a frozen host still answers keepalives.
 func TestPostgresOutlivesAReplicaThatFreezesWhileSending(t *testing.T) {
 	t.Parallel()
-	pg := sharedPostgres(t)
-	w, name := newWire(t, pg), pg.newStore(t)
-	frozen, other := openStore(t, w.url(name)), openStore(t, pg.url(name))
-	w.next.Store(int32(freezeMidway))
-	done := make(chan error, 1)
-	go func() { done <- frozen.Commit(t.Context(), admit("marked", "once", 1)) }()
-	pg.server.await(t, "the fault to strike", func() bool { return w.next.Load() == 0 })
+	for _, timeout := range []string{"0", "15s"} {
+		t.Run("statement_timeout="+timeout, func(t *testing.T) {
+			t.Parallel()
+			pg := sharedPostgres(t)
+			w, name := newWire(t, pg), pg.newStore(t)
+			pg.sql(t, name, fmt.Sprintf("alter database %s set statement_timeout = '%s'", name, timeout))
+			frozen, other := openStore(t, w.url(name)), openStore(t, pg.url(name))
+			w.next.Store(int32(freezeMidway))
+			done := make(chan error, 1)
+			go func() { done <- frozen.Commit(t.Context(), admit("marked", "once", 1)) }()
+			pg.server.await(t, "the fault to strike", func() bool { return w.next.Load() == 0 })
 
-	must(t, other.Commit(t.Context(), admit("other", "once", 1)))
-	wantError(t, <-done, "stored nothing")
+			must(t, other.Commit(t.Context(), admit("other", "once", 1)))
+			wantError(t, <-done, "stored nothing")
+		})
+	}
 }
 
 // Only the filling of a new store may keep the lock for as long as it likes.

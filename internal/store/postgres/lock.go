@@ -11,8 +11,11 @@ import (
 // lock puts the transactions that write in one order, across all replicas. The number is "autosign" in ASCII.
 const lock = `select pg_advisory_xact_lock(x'6175746f7369676e'::bigint)`
 
-// lockNotAvailable is the error at the end of lock_timeout.
-const lockNotAvailable = "55P03"
+// timedOut knows the end of lock_timeout, and of a site's own shorter statement_timeout.
+func timedOut(err error) bool {
+	failure, ok := errors.AsType[*pgconn.PgError](err)
+	return ok && (failure.Code == "55P03" || failure.Code == "57014")
+}
 
 // evict ends the lock's holder if its client has stalled in the middle of a round trip, which none of the
 // database's timeouts covers: the session is not idle, and a frozen host still answers keepalives.
@@ -30,7 +33,7 @@ func (s *Store) transact(ctx context.Context, read func(*pgx.Batch), write func(
 			locked = true
 			return write(writes)
 		})
-		if failure, ok := errors.AsType[*pgconn.PgError](err); locked || !ok || failure.Code != lockNotAvailable {
+		if locked || !timedOut(err) {
 			return err
 		}
 		var freed bool
