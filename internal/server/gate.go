@@ -2,7 +2,6 @@ package server
 
 import (
 	"context"
-	"crypto/tls"
 	"io"
 	"net"
 	"net/http"
@@ -79,11 +78,18 @@ type connKey struct{}
 // watch has server tell the gate when a connection waits for its caller, and when for us.
 func (g *gate) watch(server *http.Server) {
 	server.ConnContext = func(ctx context.Context, c net.Conn) context.Context {
-		return context.WithValue(ctx, connKey{}, c.(*tls.Conn).NetConn())
+		return context.WithValue(ctx, connKey{}, c)
+	}
+	server.ConnState = func(c net.Conn, state http.ConnState) {
+		if state == http.StateIdle { // any unread body has been skipped by now
+			c.(*secureConn).expectHeaders()
+		}
 	}
 	next := server.Handler
 	server.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		conn := r.Context().Value(connKey{}).(*gatedConn)
+		secure := r.Context().Value(connKey{}).(*secureConn)
+		secure.expectBody()
+		conn := secure.NetConn().(*gatedConn)
 		defer conn.answered()
 		if conn.reading.stop(); r.ContentLength != 0 {
 			conn.reading.start()

@@ -30,7 +30,7 @@ func (s *Server) Serve(ctx context.Context, public, local net.Listener) error {
 	if addr, ok := public.Addr().(*net.TCPAddr); ok {
 		s.port = addr.Port
 	}
-	// Failed handshakes are strangers' noise.
+	// What net/http logs is strangers' noise.
 	quiet := slog.NewLogLogger(s.log.Handler(), slog.LevelDebug)
 	https := &http.Server{
 		Handler: s.Handler(), ErrorLog: quiet, MaxHeaderBytes: 32 << 10,
@@ -47,7 +47,7 @@ func (s *Server) Serve(ctx context.Context, public, local net.Listener) error {
 	defer stop(nil)
 	failed := make(chan error, 2)
 	var running sync.WaitGroup
-	running.Go(func() { failed <- https.Serve(tls.NewListener(gate, s.TLSConfig())) })
+	running.Go(func() { failed <- https.Serve(secureListener{gate, s.TLSConfig(), s.log}) })
 	running.Go(func() { failed <- socket.Serve(local) })
 	running.Go(func() { s.maintain(ctx) })
 	var err error

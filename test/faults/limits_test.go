@@ -3,12 +3,14 @@
 package faults
 
 import (
+	"bufio"
 	"bytes"
 	"crypto"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
 	"crypto/rsa"
+	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/asn1"
@@ -20,6 +22,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/autosignca/autosign-ca/internal/api"
 	"github.com/autosignca/autosign-ca/internal/csr"
@@ -108,6 +111,35 @@ func TestTheLimitsOfARequest(t *testing.T) {
 	endless := capped(s.command("autosign-validator", "a.test"))
 	endless.Stdin = io.LimitReader(rand.Reader, 1<<40)
 	s.fails(endless, string(reason.RequestTooLarge))
+}
+
+// Short lines cost the most: unbounded, 21 KiB of them held 590 KiB for each stalled caller.
+func TestTheLimitOfHeaderLines(t *testing.T) {
+	s := newSite(t)
+	s.serve()
+	config := s.tls()
+	config.ServerName = "localhost"
+	conn, err := tls.Dial("tcp", strings.TrimPrefix(s.url, "https://"), config)
+	testkit.Must(t, err)
+	defer conn.Close()
+	testkit.Must(t, conn.SetDeadline(time.Now().Add(30*time.Second)))
+	const get = "GET /status/v1/simple HTTP/1.1\r\nHost: x\r\n"
+	replies := bufio.NewReader(conn)
+	for _, c := range []struct {
+		what, request string
+		status        int
+	}{
+		{"100 lines", get + strings.Repeat("X-Some-Header: and its value\r\n", 99) + "\r\n", 200},
+		{"a body that nobody reads", get + "Content-Length: 9000\r\n\r\n" + strings.Repeat("\n", 9000), 200},
+		{"lines without an end", get + strings.Repeat("a:\n", 101), 400},
+	} {
+		_, err := io.WriteString(conn, c.request)
+		testkit.Must(t, err)
+		resp, err := http.ReadResponse(replies, nil)
+		if err != nil || resp.Body.Close() != nil || resp.StatusCode != c.status {
+			t.Fatalf("%s: got %v, %v; want %d", c.what, resp, err, c.status)
+		}
+	}
 }
 
 func TestTheLimitOfWaitingRequests(t *testing.T) {
