@@ -166,6 +166,10 @@ func (s *Server) signListed(x *exchange) error {
 }
 
 func (s *Server) signAll(x *exchange) error {
+	// Puppet's command line sends "{}". Left unread, it makes a caller who waits for us look stalled to the gate.
+	if _, err := x.body(maxAdminBody); err != nil {
+		return err
+	}
 	x.unhurried()
 	var names []string
 	err := s.ca.List(x.Context(), x.caller, api.Filter{States: []api.State{api.Waiting}}, func(n api.Node) error {
