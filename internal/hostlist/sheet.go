@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -38,8 +39,13 @@ func fold(heading string) string {
 	return strings.Join(words(heading), "")
 }
 
+// words drops a byte-order mark too, which the second of two joined files brings along.
 func words(heading string) []string {
-	return strings.FieldsFunc(strings.ToLower(heading), func(r rune) bool { return r == '_' || r == '-' || unicode.IsSpace(r) })
+	return strings.FieldsFunc(strings.ToLower(heading), func(r rune) bool { return strings.ContainsRune("_-\ufeff", r) || unicode.IsSpace(r) })
+}
+
+func hasCertnameHeading(cells []string) bool {
+	return slices.ContainsFunc(cells, func(cell string) bool { return fold(cell) == certnameColumn })
 }
 
 // findSheet finds the first line with a certname column, and the delimiter that divides it so.
@@ -48,8 +54,7 @@ func findSheet(data []byte) (s sheet, found bool) {
 	for ; s.above < maxTitleLines && s.text != ""; s.above++ {
 		line, rest, _ := strings.Cut(s.text, "\n")
 		for _, s.delimiter = range ",;\t" {
-			cells, _ := s.reader(line).Read()
-			if slices.ContainsFunc(cells, func(cell string) bool { return fold(cell) == certnameColumn }) {
+			if cells, _ := s.reader(line).Read(); hasCertnameHeading(cells) {
 				return s, true
 			}
 		}
@@ -90,11 +95,17 @@ func (l *list) readSheet(s sheet) error {
 		}
 		trimBare(r, cells, s.text[start:r.InputOffset()])
 		line, _ := r.FieldPos(0)
-		if line += s.above; columns == nil {
+		switch line += s.above; {
+		case columns == nil:
 			if columns, err = l.readHeader(cells); err != nil {
 				return &yamlfile.Error{Line: line, Err: err}
 			}
-		} else if namesAHost(columns, cells) {
+		case l.isHeaderAgain(columns, cells):
+			if !sameHeadings(columns, cells) {
+				return &yamlfile.Error{Line: line, Err: fmt.Errorf(
+					"this header differs from that on line %d; give both tables the same columns, or a file each", s.above+1)}
+			}
+		case namesAHost(columns, cells):
 			e, fault := readRow(columns, cells)
 			if err := l.add(line, e, fault); err != nil {
 				return err
@@ -163,14 +174,39 @@ func (l *list) factOf(heading string) (facts.ID, error) {
 	return l.factNames.Lookup(strings.Join(words(heading), "_"))
 }
 
-// namesAHost is false for an empty row, a comment, and the header again, as where files were joined.
-func namesAHost(columns []column, cells []string) bool {
-	certname := ""
+func certnameOf(columns []column, cells []string) string {
 	if i := slices.IndexFunc(columns, func(c column) bool { return c.folded == certnameColumn }); i >= 0 && i < len(cells) {
-		certname = cells[i]
+		return cells[i]
 	}
-	first := cmp.Or(certname, cmp.Or(cells...))
-	return first != "" && first[0] != '#' && fold(certname) != certnameColumn
+	return ""
+}
+
+// isHeaderAgain finds where files were joined: a row with a heading in the place of a host's name.
+func (l *list) isHeaderAgain(columns []column, cells []string) bool {
+	if !hasCertnameHeading(cells) {
+		return false
+	}
+	_, err := l.readHeader([]string{certnameOf(columns, cells)})
+	return err == nil
+}
+
+// sameHeadings guards the rows below a second header from being read under the wrong facts.
+func sameHeadings(columns []column, cells []string) bool {
+	for i, cell := range cells {
+		if heading := fold(cell); heading != "" && (i >= len(columns) || heading != columns[i].folded) {
+			return false
+		}
+	}
+	return true
+}
+
+// failedFormula is what a spreadsheet saves for one, such as #N/A or #REF!. It is no comment.
+var failedFormula = regexp.MustCompile(`\A#(N/A|NV|[\p{Lu}/0]+[!?])\z`)
+
+// namesAHost is false for an empty row and a comment.
+func namesAHost(columns []column, cells []string) bool {
+	first := cmp.Or(certnameOf(columns, cells), cmp.Or(cells...))
+	return first != "" && (first[0] != '#' || failedFormula.MatchString(first))
 }
 
 func readRow(columns []column, cells []string) (e entry, err error) {
@@ -188,6 +224,8 @@ func readRow(columns []column, cells []string) (e entry, err error) {
 			err = errors.New(`this is not UTF-8; save the sheet as "CSV UTF-8"`)
 		case c.fact != "":
 			e.facts[c.fact] = cell
+		case c.folded == certnameColumn && failedFormula.MatchString(cell):
+			err = fmt.Errorf("%.80s is a formula that failed; mend the cell, or remove the row", cell)
 		case c.folded == certnameColumn:
 			e.certname = cell
 		case c.folded == altNamesColumn:
