@@ -12,6 +12,8 @@ const MaxOrders = 100_000
 // Orders are filled all or none.
 type Orders struct {
 	Orders []token.Order `json:"orders"`
+	// DryRun asks only whether they would be filled. No token is recorded or given.
+	DryRun bool `json:"dry_run,omitempty"`
 }
 
 // Minting is a count of the orders filled so far or, once all are recorded, one token.

@@ -42,6 +42,9 @@ func (a *Authority) Mint(ctx context.Context, caller Caller, in api.Orders, send
 	if err != nil {
 		return cmp.Or(reason.From(err), reason.New(reason.InvalidCall, "%v", err).WithHint(""))
 	}
+	if in.DryRun {
+		return nil
+	}
 	var change store.Change
 	for _, m := range minted {
 		e := caller.event(store.TokenMinted, m.Name.String(), now)

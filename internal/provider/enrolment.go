@@ -65,9 +65,19 @@ func (e *enrolment) check(ctx context.Context, s *site, powers token.Powers) err
 	if err != nil {
 		return nil // the CA may be built by this very apply; if not, that will say so
 	}
-	powers.Name = names.Exactly("unknown") // the caller checks the name, once it is known
-	if _, err := e.order(l, powers); err != nil {
+	named := powers.Name.String() != ""
+	if !named {
+		powers.Name = names.Exactly("unknown") // the caller checks the name, once it is known
+	}
+	order, err := e.order(l, powers)
+	if err != nil {
 		return err
+	}
+	// A scope may turn on the name and the facts. Any other unknown only leaves the order narrower.
+	if requested, _ := e.ExtensionRequests.ToTerraformValue(ctx); named && requested.IsFullyKnown() {
+		if err := l.foresee(ctx, order); err != nil {
+			return err
+		}
 	}
 	// These are checked against each other, where an unknown one would pass for absent.
 	if slices.ContainsFunc([]attr.Value{e.OSType, e.InstallURL, e.InstallSHA256, e.CAFingerprint}, attr.Value.IsUnknown) {

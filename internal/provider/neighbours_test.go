@@ -111,7 +111,7 @@ func TestACAThatIsDownFailsTheDestroyButNoPlan(t *testing.T) {
 
 func TestPuppetServerDoesNotMint(t *testing.T) {
 	_, variables := startNeighbours(t, &neighbours{})
-	configure(t, variables, `{"secret": ""}`).resource("autosign_node").want("error in the apply", `{"certname": "a"}`).wantSaid("the hook's secret")
+	configure(t, variables, `{"secret": ""}`).resource("autosign_node").want("error", `{"certname": "a"}`).wantSaid("the hook's secret")
 }
 
 func TestWaitingOnPuppetServer(t *testing.T) {

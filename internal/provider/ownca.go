@@ -45,6 +45,9 @@ func dialOwnCA(ctx context.Context, c *client.Client, address *url.URL) (*link, 
 		}
 		return minted[0], nil
 	}
+	l.foresee = func(ctx context.Context, order token.Order) error {
+		return client.Each(ctx, c, api.MintTokens, api.Orders{Orders: []token.Order{order}, DryRun: true}, func(api.Minting) error { return nil })
+	}
 	return l, nil
 }
 

@@ -175,9 +175,23 @@ func TestMintingHereForOurCA(t *testing.T) {
 	ca.wantState("a.web.test", "")
 }
 
+// In the apply, the refusal would come after the purge of the node that is being replaced.
+func TestAnOrderOutsideTheScopeFailsThePlan(t *testing.T) {
+	ca := startOwnCA(t)
+	ca.resource("autosign_node").want("error", `{"certname": "a.db.test"}`).wantSaid("out_of_scope", "Next step")
+	ca.resource("autosign_node").want("error", `{"certname": "a.web.test", "alt_names": ["www.test"]}`).wantSaid("out_of_scope")
+	ca.resource("autosign_token").want("error", `{"pattern": "*.web.test", "alt_names": ["www.test"]}`).wantSaid("out_of_scope")
+
+	node := ca.resource("autosign_node").want("create", web)
+	for entry, err := range ca.authority.Store().Tokens(t.Context()) {
+		if testkit.Must(t, err); !entry.IsGrant() && entry.ID != node.get("token_id") {
+			t.Errorf("the plan minted token %s", entry.ID)
+		}
+	}
+}
+
 func TestFailuresCarryTheCAsReason(t *testing.T) {
 	ca := startOwnCA(t)
-	ca.resource("autosign_node").want("error in the apply", `{"certname": "a.db.test"}`).wantSaid("out_of_scope", "Next step")
 	node := ca.resource("autosign_node").want("create", web)
 	ca.enrol("a.web.test", node.get("token"), facts.Set{facts.Role: "db"}, reason.FactNotGranted)
 	ca.certificate(`{"certname": "a.web.test", "timeout": "1"}`).wantSaid("ERROR There is no certificate for a.web.test", "fact_not_granted")

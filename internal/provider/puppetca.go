@@ -18,6 +18,8 @@ import (
 // puppetCA is Puppet Server's CA, through its standard API. It knows names, and nothing of tokens.
 type puppetCA struct{ client *client.Client }
 
+var errCannotMint = errors.New("only Autosign CA mints, and url leads to another; give the provider the hook's secret or a signing_key")
+
 func dialPuppetCA(ctx context.Context, c *client.Client) (*link, error) {
 	// The pin is of the bytes as served. The answer also shows that a later 404 comes from a CA.
 	bundle, err := c.Bundle(ctx)
@@ -30,9 +32,8 @@ func dialPuppetCA(ctx context.Context, c *client.Client) (*link, error) {
 	return &link{
 		authority: puppetCA{c},
 		defaults:  bootstrap.Settings{CAFingerprint: bootstrap.Fingerprint(bundle)},
-		mint: func(context.Context, token.Order) (token.Minted, error) {
-			return token.Minted{}, errors.New("only Autosign CA mints, and url leads to another; give the provider the hook's secret or a signing_key")
-		},
+		mint:      func(context.Context, token.Order) (token.Minted, error) { return token.Minted{}, errCannotMint },
+		foresee:   func(context.Context, token.Order) error { return errCannotMint },
 	}, nil
 }
 

@@ -148,6 +148,7 @@ func (s *site) connect(ctx context.Context) (*link, error) {
 		l.mint = func(_ context.Context, order token.Order) (token.Minted, error) {
 			return issuer.Issue(order, time.Now())
 		}
+		l.foresee = func(context.Context, token.Order) error { return nil } // only the verifier knows the key's limits
 	}
 	s.link = l
 	return l, nil
