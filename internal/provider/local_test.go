@@ -79,6 +79,7 @@ func TestOnlyANewBootstrapReplacesANode(t *testing.T) {
 		node.want("none", `{"certname": "a"}`)
 		node.want("none", `{"certname": "a", "server": "puppet", "open_source": true, "extension_requests": {}, "alt_names": []}`)
 		node.want("update", `{"certname": "a", "ttl": "1h", "replace": true}`)
+		node.want("update", `{"certname": "A"}`).want("replace", `{"certname": "b"}`)
 		if node.get("cloud_init") != userData {
 			t.Error("the user-data changed")
 		}

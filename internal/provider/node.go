@@ -9,6 +9,8 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
+	"github.com/hashicorp/terraform-plugin-framework/resource/schema/planmodifier"
+	"github.com/hashicorp/terraform-plugin-framework/resource/schema/stringplanmodifier"
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
 	"github.com/autosignca/autosign-ca/internal/names"
@@ -53,11 +55,18 @@ func (nodeResource) Metadata(_ context.Context, req resource.MetadataRequest, re
 
 func (nodeResource) Schema(_ context.Context, _ resource.SchemaRequest, resp *resource.SchemaResponse) {
 	a := sharedAttributes()
-	a["certname"] = required("The node's name.")
+	a["certname"] = schema.StringAttribute{Required: true, Description: "The node's name.", PlanModifiers: []planmodifier.String{
+		stringplanmodifier.RequiresReplaceIf(isAnotherName, "", ""),
+	}}
 	// These matter only while minting, so a change to them must cost no machine.
 	a["ttl"] = schema.StringAttribute{Optional: true, Description: "The token's life, such as 30m. Default: the CA's jwt_token.validity, or 2h when minting here."}
 	a["replace"] = schema.BoolAttribute{Optional: true, Description: "Let the token displace a certificate that the name still has."}
 	resp.Schema = schema.Schema{Attributes: a, Description: "A token and a bootstrap for one machine. Destroying it purges the node."}
+}
+
+// isAnotherName spares a machine whose name has changed only in letter case.
+func isAnotherName(_ context.Context, req planmodifier.StringRequest, resp *stringplanmodifier.RequiresReplaceIfFuncResponse) {
+	resp.RequiresReplace = !strings.EqualFold(req.PlanValue.ValueString(), req.StateValue.ValueString())
 }
 
 func (nodeResource) ValidateConfig(ctx context.Context, req resource.ValidateConfigRequest, resp *resource.ValidateConfigResponse) {
