@@ -3,6 +3,7 @@ package provider
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
 	"errors"
@@ -14,8 +15,10 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/datasource/schema"
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
+	"github.com/autosignca/autosign-ca/internal/client"
 	"github.com/autosignca/autosign-ca/internal/duration"
 	"github.com/autosignca/autosign-ca/internal/facts"
+	"github.com/autosignca/autosign-ca/internal/reason"
 	"github.com/autosignca/autosign-ca/internal/store"
 )
 
@@ -90,8 +93,7 @@ func poll(ctx context.Context, timeout duration.Duration, try func() error) erro
 	deadline := time.Now().Add(timeout.Std())
 	for pause := firstPause; ; pause = min(2*pause, longestPause) {
 		err := try()
-		_, unsigned := errors.AsType[notSigned](err)
-		if dial, ok := errors.AsType[*net.OpError](err); !unsigned && (!ok || dial.Op != "dial") {
+		if !mayPass(err) {
 			return err
 		}
 		if time.Now().After(deadline) {
@@ -103,4 +105,17 @@ func poll(ctx context.Context, timeout duration.Duration, try func() error) erro
 		case <-time.After(min(pause, time.Until(deadline))):
 		}
 	}
+}
+
+// mayPass is true of a node that is not signed yet, and of a CA that is away. A fault in TLS will stay.
+func mayPass(err error) bool {
+	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
+		return false
+	}
+	if op, ok := errors.AsType[*net.OpError](err); ok {
+		return op.Op != "remote error"
+	}
+	_, unsigned := errors.AsType[notSigned](err)
+	_, silent := errors.AsType[*client.Unreachable](err)
+	return unsigned || silent || reason.CodeOf(err) == reason.Unavailable
 }

@@ -4,8 +4,10 @@ import (
 	"crypto/x509"
 	"fmt"
 	"log/slog"
+	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/autosignca/autosign-ca/internal/api"
@@ -34,6 +36,8 @@ type ownCA struct {
 	authority *authority.Authority
 	anonymous *client.Client
 	variables env
+	// outages is how many calls are yet to get a balancer's 503.
+	outages atomic.Int32
 }
 
 func startOwnCA(t *testing.T) *ownCA {
@@ -48,7 +52,7 @@ func startOwnCA(t *testing.T) *ownCA {
 	t.Cleanup(func() { testkit.Must(t, ca.authority.Store().Close()) })
 
 	handlers := server.New(ca.authority, log)
-	https := httptest.NewUnstartedServer(handlers.Handler())
+	https := httptest.NewUnstartedServer(ca.behindBalancer(handlers.Handler()))
 	https.TLS = handlers.TLSConfig()
 	https.StartTLS()
 	t.Cleanup(https.Close)
@@ -71,6 +75,16 @@ func startOwnCA(t *testing.T) *ownCA {
 	}
 	ca.terraform = configure(t, ca.variables, "{}")
 	return ca
+}
+
+func (ca *ownCA) behindBalancer(next http.Handler) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		if ca.outages.Add(-1) >= 0 {
+			w.WriteHeader(http.StatusServiceUnavailable)
+			return
+		}
+		next.ServeHTTP(w, r)
+	}
 }
 
 // enrol submits a request, and ends the test unless it is refused with code, or signed for "".
@@ -197,4 +211,14 @@ func TestFailuresCarryTheCAsReason(t *testing.T) {
 	ca.certificate(`{"certname": "a.web.test", "timeout": "1"}`).wantSaid("ERROR There is no certificate for a.web.test", "fact_not_granted")
 	node.wantDestroyed()
 	ca.wantState("a.web.test", "")
+}
+
+func TestTheWaitOutlastsARestartButNotAWrongCA(t *testing.T) {
+	ca := startOwnCA(t)
+	ca.enrol("a.web.test", ca.resource("autosign_node").want("create", web).get("token"), nil, "")
+	ca.outages.Store(2)
+	ca.certificate(`{"certname": "a.web.test"}`).wantSaid()
+
+	ca.variables["AUTOSIGN_CA_CERT"] = startOwnCA(t).variables["AUTOSIGN_CA_CERT"]
+	configure(t, ca.variables, "{}").certificate(`{"certname": "a.web.test", "timeout": "30"}`).wantSaid("a.web.test: no answer from the CA")
 }
