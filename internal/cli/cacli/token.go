@@ -41,7 +41,8 @@ func (a *app) tokenCreateCommand() *cobra.Command {
 By default it works once, and lasts for jwt_token.validity.`,
 		Example: `  ca token create web01.example.com --fact pp_role=web
   ca token create '*.ci.example.com' --uses 20 --ttl 1d --fact pp_role=runner --allow-fact pp_uuid
-  ca token create web01.example.com --format csr-attributes > csr_attributes.yaml`,
+  ca token create web01.example.com --format csr-attributes > csr_attributes.yaml
+  ca token create --from hosts.csv --puppet-server puppet.example.com --format cloud-init --output-dir out`,
 	}
 	flags.Bind(cmd)
 	cmd.Flags().BoolVar(&flags.Reusable, "reusable", false, "let it admit any number of certificates")

@@ -34,7 +34,8 @@ which a regular expression is not anchored. Any other flag gives a bound token,
 which the gem refuses, and prints it as "ca token create" does.`,
 		Example: `  autosign generate web01.example.com
   autosign generate --bare --reusable --validfor 86400 '*.ci.example.com'
-  autosign generate --fact pp_role=web web02.example.com`,
+  autosign generate --fact pp_role=web web02.example.com
+  autosign generate --from hosts.csv --format csr-attributes --output-dir out`,
 		RunE: func(cmd *cobra.Command, args []string) error { return a.runGenerate(cmd, args, &f) },
 	}
 	gemSwitch(cmd.Flags(), &f.mint.Reusable, "reusable", "let the token admit any number of nodes")

@@ -51,6 +51,9 @@ func (n *nodeFlags) bind() *pflag.FlagSet {
 // renderer checks the flags, and takes from source what they leave out.
 func (n *nodeFlags) renderer(format bootstrap.Format, source Source) (*bootstrap.Renderer, error) {
 	s := n.settings
+	if n.set.Changed("wait") && s.Wait == 0 {
+		return nil, errors.New("--wait must be more than zero")
+	}
 	s.CAServer, s.CAPort = cmp.Or(s.CAServer, source.CAServer), cmp.Or(s.CAPort, source.CAPort)
 	if os, implied := map[bootstrap.Format]bootstrap.OS{bootstrap.Shell: bootstrap.Linux, bootstrap.PowerShell: bootstrap.Windows}[format]; implied {
 		if s.OS = cmp.Or(s.OS, os); s.OS != os {
