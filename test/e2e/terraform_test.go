@@ -172,13 +172,14 @@ output "id" { value = autosign_token.group.token_id }
 // The machines' own files need their clouds' providers, so they are only parsed.
 func TestTerraformExamples(t *testing.T) {
 	t.Parallel()
-	for _, example := range []string{"vsphere", "cloud"} {
+	for example, replacesMachine := range map[string]string{"vsphere": "template", "cloud": "subnet_id"} {
 		dir, err := filepath.Abs("../../configs/terraform/" + example)
 		must(t, err)
-		w := newWorkspace(t, "AUTOSIGN_SECRET=for tests", "TF_VAR_image=image")
+		w := newWorkspace(t, "AUTOSIGN_SECRET=for tests", "TF_VAR_image=image", "TF_VAR_subnet_id=a")
 		w.tofu(t, "fmt", "-check", dir).want(t, 0)
 		w.write(t, "%s", readFile(t, filepath.Join(dir, "puppet.tf")))
 		w.apply(t).want(t, 0, "Apply complete")
 		w.wantEmptyPlan(t)
+		w.tofu(t, "plan", "-var", replacesMachine+"=other").want(t, 0, "1 to add, 0 to change, 1 to destroy")
 	}
 }

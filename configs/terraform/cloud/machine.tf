@@ -4,8 +4,6 @@
 #   azurerm_linux_virtual_machine   custom_data = base64encode(autosign_node.web.cloud_init)
 #   openstack_compute_instance_v2   user_data   = autosign_node.web.cloud_init
 
-variable "subnet_id" {}
-
 resource "aws_instance" "web" {
   ami           = var.image
   instance_type = "t3.small"

@@ -12,6 +12,8 @@ variable "image" {
   description = "A Debian image with cloud-init"
 }
 
+variable "subnet_id" {}
+
 resource "autosign_node" "web" {
   certname           = "web01.example.com"
   server             = var.puppet_server
@@ -22,7 +24,7 @@ resource "autosign_node" "web" {
   confdir         = "/etc/puppet" # where Debian's own package looks
 
   # Whatever replaces the machine belongs here: the new one needs a new token.
-  triggers = { image = var.image }
+  triggers = { image = var.image, subnet = var.subnet_id }
 }
 
 # The machines of a group name themselves, so one token covers a pattern.

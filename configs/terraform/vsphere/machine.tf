@@ -64,6 +64,9 @@ resource "vsphere_virtual_machine" "demo" {
   # Replacing the node revokes this machine's certificate, so the machine goes with it.
   lifecycle {
     replace_triggered_by = [autosign_node.demo.token_id]
+
+    # A template that is rebuilt under its name has a new UUID, which would replace the machine and not its spent token.
+    ignore_changes = [clone[0].template_uuid]
   }
 }
 
