@@ -138,7 +138,7 @@ func (s *Server) getStatuses(x *exchange) error {
 		if err != nil && count == 0 {
 			return err
 		} else if err != nil {
-			_ = s.refusalOf(x, err) // for the log
+			_ = s.refusalOf(x, err)     // for the log
 			panic(http.ErrAbortHandler) // half a list must not pass for a whole one
 		}
 	}
