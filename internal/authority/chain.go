@@ -22,8 +22,6 @@ const (
 	resignAfter = 30 * duration.Day
 	// restFactor keeps rebuilds of a large CRL to a fifth of one processor, as far as maxRest allows.
 	restFactor = 4
-	// maxRest keeps a rebuild that waited for the store from holding up the next revocation.
-	maxRest = time.Second
 	// clockSlack is how far apart the clocks of replicas may be.
 	clockSlack = 5 * time.Minute
 )
@@ -103,14 +101,21 @@ func (a *Authority) CRLs(ctx context.Context) (*Chain, error) {
 	// Others wait for this rebuild, so it goes on even if our own caller leaves.
 	ctx = context.WithoutCancel(ctx)
 	return retry(func() (*Chain, error) {
-		if chain, err := a.Chain(ctx); err != nil || a.covers(chain, head) {
+		chain, err := a.Chain(ctx)
+		if err != nil || a.covers(chain, head) {
 			return chain, err
 		}
 		time.Sleep(time.Until(a.rebuilds.restUntil))
 		start := time.Now()
-		defer func() { a.rebuilds.restUntil = time.Now().Add(min(restFactor*time.Since(start), maxRest)) }()
+		defer func() { a.rebuilds.restUntil = time.Now().Add(min(restFactor*time.Since(start), chain.maxRest())) }()
 		return a.rebuild(ctx)
 	})
+}
+
+// maxRest keeps a rebuild that waited for the store from holding up the next revocation.
+// It grows with the CRL, as the work does: 100,000 entries earn 3.5 seconds.
+func (c *Chain) maxRest() time.Duration {
+	return max(time.Second, time.Duration(len(c.Stored.CRLs[0]))*time.Microsecond)
 }
 
 func (a *Authority) covers(chain *Chain, head store.Head) bool {
