@@ -58,14 +58,14 @@ type Import struct {
 	chain pki.Chain
 
 	revoked    map[store.Serial]store.Revocation
-	earlier    map[string]map[store.Serial]time.Time
+	earlier    map[string][]store.Issued
 	unreadable []string
 	failures   int
 }
 
 // Import prepares to read the nodes of chain's signing CA, whose CRL is crl.
 func (d *Dir) Import(chain pki.Chain, crl *x509.RevocationList, o ImportOptions) *Import {
-	m := &Import{ImportOptions: o, dir: d, chain: chain, revoked: map[store.Serial]store.Revocation{}, earlier: map[string]map[store.Serial]time.Time{}}
+	m := &Import{ImportOptions: o, dir: d, chain: chain, revoked: map[store.Serial]store.Revocation{}, earlier: map[string][]store.Issued{}}
 	for _, entry := range crl.RevokedCertificateEntries {
 		serial := store.SerialOf(entry.SerialNumber)
 		m.revoked[serial] = store.Revocation{Serial: serial, At: entry.RevocationTime}
@@ -169,10 +169,8 @@ func (m *Import) readInventory() (listed int) {
 		if revoked || itself || m.Now.After(item.NotAfter.Add(duration.Day)) || names.Check(item.Name) != nil {
 			return
 		}
-		if m.earlier[item.Name] == nil {
-			m.earlier[item.Name] = map[store.Serial]time.Time{}
-		}
-		m.earlier[item.Name][item.Serial] = item.NotAfter
+		name := strings.Clone(item.Name) // or it would keep its whole line in memory
+		m.earlier[name] = append(m.earlier[name], store.Issued{Serial: item.Serial, NotAfter: item.NotAfter})
 	}, func(err error) { m.Unreadable(path, err) })
 	return listed
 }
@@ -229,7 +227,10 @@ func (m *Import) certificate(name string) (*x509.Certificate, error) {
 }
 
 func (m *Import) node(f files) store.Node {
-	node, earlier := store.Node{Name: f.name}, m.earlier[f.name]
+	node, earlier := store.Node{Name: f.name}, map[store.Serial]time.Time{}
+	for _, issued := range m.earlier[f.name] {
+		earlier[issued.Serial] = issued.NotAfter
+	}
 	if f.certErr != nil {
 		m.Unreadable(m.dir.File(signedDir, f.name+".pem"), f.certErr)
 	} else if f.cert != nil {
