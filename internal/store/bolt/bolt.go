@@ -47,11 +47,11 @@ func (r nodeRecord) node() store.Node {
 
 // A Store is an open file. The caller holds the data folder's lock meanwhile.
 type Store struct {
-	db   *boltfile.DB
-	path string
-	jobs chan *job
-	stop chan struct{}
-	done sync.WaitGroup
+	db    *boltfile.DB
+	path  string
+	queue *store.Queue[work]
+	// writing keeps commits and Check apart, since bbolt cannot check beside a writer.
+	writing sync.Mutex
 
 	// bbolt shows a commit to readers before its last sync ends, so they wait for durable to reach it.
 	mu      sync.Mutex
@@ -87,25 +87,26 @@ func Open(path string) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Store{db: db, path: path, jobs: make(chan *job), stop: make(chan struct{})}
+	s := &Store{db: db, path: path}
 	s.synced.L = &s.mu
 	if s.durable, err = s.visible(); err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
-	s.done.Go(s.writer)
+	s.queue = store.NewQueue(s.commit)
 	return s, nil
 }
 
 // Close lets the commits under way finish, and releases the file.
 func (s *Store) Close() error {
-	close(s.stop)
-	s.done.Wait()
+	s.queue.Close()
 	return s.db.Close()
 }
 
-// Check reads the whole file. Writers wait meanwhile, since bbolt's check cannot run beside one.
-func (s *Store) Check(ctx context.Context) error {
-	return s.enqueue(ctx, &job{alone: s.db.Check})
+// Check reads the whole file. Writers wait meanwhile.
+func (s *Store) Check(context.Context) error {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	return s.db.Check()
 }
 
 // visible returns the latest transaction that a reader would see.

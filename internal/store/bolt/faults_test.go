@@ -98,7 +98,7 @@ func TestAWriteThatFailsYetPersistsStopsTheStore(t *testing.T) {
 	path := filled(t, 0)
 	s, err := Open(path)
 	testkit.Must(t, err)
-	err = s.enqueue(t.Context(), &job{check: func(boltfile.Tx) error { return nil }, write: func(tx boltfile.Tx) error {
+	err = s.queue.Do(t.Context(), work{check: func(boltfile.Tx) error { return nil }, write: func(tx boltfile.Tx) error {
 		tx.OnCommit(func() { panic("the last sync failed") })
 		return write(tx, enrolment(1))
 	}})

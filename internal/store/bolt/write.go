@@ -14,23 +14,15 @@ import (
 	"github.com/autosignca/autosign-ca/internal/store"
 )
 
-const (
-	maxBatch  = 256
-	pruneStep = 1000
-)
+const pruneStep = 1000
 
-// A job is one caller's share of a transaction, or else something that runs alone.
-type job struct {
-	// check writes nothing, so that its error fails this job alone. One from write fails the batch.
-	check, write func(boltfile.Tx) error
-	alone        func() error
-	err          error
-	done         chan struct{}
-}
+// work is one caller's share of a transaction. Its check writes nothing, so an
+// error there fails it alone. One from write fails the batch.
+type work struct{ check, write func(boltfile.Tx) error }
 
 // Commit joins the writer's next transaction.
 func (s *Store) Commit(ctx context.Context, c store.Change) error {
-	return s.enqueue(ctx, &job{
+	return s.queue.Do(ctx, work{
 		check: func(tx boltfile.Tx) error { return check(tx, c) },
 		write: func(tx boltfile.Tx) error { return write(tx, c) },
 	})
@@ -39,7 +31,7 @@ func (s *Store) Commit(ctx context.Context, c store.Change) error {
 // Prune works in steps, between which others commit.
 func (s *Store) Prune(ctx context.Context, now time.Time) (err error) {
 	for more := true; more && err == nil; {
-		err = s.enqueue(ctx, &job{
+		err = s.queue.Do(ctx, work{
 			check: func(boltfile.Tx) error { return nil },
 			write: func(tx boltfile.Tx) (err error) {
 				more, err = journal.Ledger{Tx: tx}.Prune(now, pruneStep)
@@ -50,67 +42,12 @@ func (s *Store) Prune(ctx context.Context, now time.Time) (err error) {
 	return err
 }
 
-// enqueue waits for the outcome even if ctx ends, once the writer has the job.
-func (s *Store) enqueue(ctx context.Context, j *job) error {
-	j.done = make(chan struct{})
-	select {
-	case s.jobs <- j:
-		<-j.done
-		return j.err
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-s.stop:
-		return errors.New("the store is closed")
-	}
-}
-
-// writer commits whatever queued during the last commit. It needs no timer.
-func (s *Store) writer() {
-	for {
-		var batch []*job
-		select {
-		case j := <-s.jobs:
-			batch = append(batch, j)
-		case <-s.stop:
-			return
-		}
-		for more := true; more && len(batch) < maxBatch; {
-			select {
-			case j := <-s.jobs:
-				batch = append(batch, j)
-			default:
-				more = false
-			}
-		}
-		s.run(batch)
-	}
-}
-
-func (s *Store) run(batch []*job) {
-	var shared, alone []*job
-	for _, j := range batch {
-		if j.alone != nil {
-			alone = append(alone, j)
-		} else {
-			shared = append(shared, j)
-		}
-	}
-	err := s.commit(shared)
-	for _, j := range shared {
-		// A refusal may rest on an earlier job's write, so it falls with the batch too.
-		j.err = cmp.Or(err, j.err)
-		close(j.done)
-	}
-	for _, j := range alone {
-		j.err = j.alone()
-		close(j.done)
-	}
-}
-
 var errNothingToWrite = errors.New("every job was refused")
 
 // commit is the commit point. Only the writer calls it, and only it changes durable and broken.
-func (s *Store) commit(batch []*job) error {
+func (s *Store) commit(batch []*store.Job[work]) error {
+	s.writing.Lock()
+	defer s.writing.Unlock()
 	if s.broken != nil {
 		return s.broken
 	}
@@ -119,10 +56,10 @@ func (s *Store) commit(batch []*job) error {
 		id = tx.ID()
 		result := errNothingToWrite
 		for _, j := range batch {
-			if j.err = j.check(tx); j.err != nil {
+			if j.Err = j.Work.check(tx); j.Err != nil {
 				continue
 			}
-			if result = j.write(tx); result != nil {
+			if result = j.Work.write(tx); result != nil {
 				return result
 			}
 		}

@@ -9,7 +9,6 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
-	"sync"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -19,10 +18,8 @@ import (
 
 // A Store is a pool of connections, which it makes again whenever they break.
 type Store struct {
-	pool *pgxpool.Pool
-	jobs chan *job
-	stop chan struct{}
-	done sync.WaitGroup
+	pool  *pgxpool.Pool
+	queue *store.Queue[store.Change]
 
 	// id and batches name the writer's latest transaction in ca_writers.
 	id      string
@@ -76,15 +73,14 @@ func Open(ctx context.Context, d Database) (*Store, error) {
 		pool.Close()
 		return nil, err
 	}
-	s := &Store{pool: pool, jobs: make(chan *job), stop: make(chan struct{}), id: rand.Text()}
-	s.done.Go(s.writer)
+	s := &Store{pool: pool, id: rand.Text()}
+	s.queue = store.NewQueue(s.commit)
 	return s, nil
 }
 
 // Close lets the commits under way finish, and ends the connections.
 func (s *Store) Close() error {
-	close(s.stop)
-	s.done.Wait()
+	s.queue.Close()
 	s.pool.Close()
 	return nil
 }

@@ -1,9 +1,7 @@
 package postgres
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
@@ -14,7 +12,6 @@ import (
 )
 
 const (
-	maxBatch  = 256
 	pruneStep = 1000
 	// writePatience outlasts the session's lock_timeout. A large batch gets perRecord more.
 	writePatience = 30 * time.Second
@@ -24,57 +21,14 @@ const (
 	lookUpPause = 200 * time.Millisecond
 )
 
-// A job is one caller's share of a transaction.
-type job struct {
-	change store.Change
-	err    error
-	done   chan struct{}
-}
+type job = store.Job[store.Change]
 
-// Commit joins the writer's next transaction. Once it has, it waits for the outcome even if ctx ends.
-func (s *Store) Commit(ctx context.Context, c store.Change) error {
-	j := &job{change: c, done: make(chan struct{})}
-	select {
-	case s.jobs <- j:
-		<-j.done
-		return j.err
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-s.stop:
-		return errors.New("the store is closed")
-	}
-}
-
-// writer commits whatever queued during the last commit. It needs no timer.
-func (s *Store) writer() {
-	for {
-		var jobs []*job
-		select {
-		case j := <-s.jobs:
-			jobs = append(jobs, j)
-		case <-s.stop:
-			return
-		}
-		for more := true; more && len(jobs) < maxBatch; {
-			select {
-			case j := <-s.jobs:
-				jobs = append(jobs, j)
-			default:
-				more = false
-			}
-		}
-		err := s.commit(jobs)
-		for _, j := range jobs {
-			// A refusal may rest on an earlier job's write, so it falls with the batch too.
-			j.err = cmp.Or(err, j.err)
-			close(j.done)
-		}
-	}
-}
+// Commit joins the writer's next transaction.
+func (s *Store) Commit(ctx context.Context, c store.Change) error { return s.queue.Do(ctx, c) }
 
 // commit is the commit point. Only the writer calls it.
 func (s *Store) commit(jobs []*job) error {
-	changes, limit := column(jobs, func(j *job) store.Change { return j.change }), writePatience
+	changes, limit := column(jobs, func(j *job) store.Change { return j.Work }), writePatience
 	for _, c := range changes {
 		limit += perRecord * time.Duration(len(c.Nodes)+len(c.Tokens)+len(c.Revocations)+len(c.Events))
 	}
@@ -92,8 +46,8 @@ func (s *Store) commit(jobs []*job) error {
 	}, func(writes *pgx.Batch) error {
 		accepted := false
 		for _, j := range jobs {
-			j.err = b.add(j.change)
-			accepted = accepted || j.err == nil
+			j.Err = b.add(j.Work)
+			accepted = accepted || j.Err == nil
 		}
 		if err := b.write(writes); err != nil || !accepted {
 			return err
@@ -133,7 +87,7 @@ func (s *Store) lookUp(cause error) error {
 		case <-time.After(lookUpPause):
 			continue
 		case <-ctx.Done():
-		case <-s.stop:
+		case <-s.queue.Closing():
 		}
 		return fmt.Errorf("a commit may or may not have been stored (%w), and the database could not be asked: %w", cause, err)
 	}
