@@ -47,7 +47,7 @@ func commandsPage() string {
 			if cmd == root {
 				heading = "##"
 			}
-			if !slices.ContainsFunc(remoteFlags, func(name string) bool { return cmd.Flag(name) == nil }) {
+			if !slices.ContainsFunc(remoteFlags, func(name string) bool { return cmd.Flag(name) == nil || cmd.Flag(name).Hidden }) {
 				about += " *Remote.*"
 				list = slices.DeleteFunc(list, func(f flag) bool { return slices.Contains(remoteFlags, f.name) })
 			}

@@ -86,6 +86,12 @@ The cadir holds the keys unencrypted, so this runs only on the CA's own host.`,
 		Args:    cobra.ExactArgs(1),
 	}
 	jsonFlag(cmd, &asJSON)
+	// They are taken only so that the error can say why they are of no use.
+	defer func() {
+		for _, name := range []string{"server", "cacert", "cert", "key"} {
+			_ = cmd.Flags().MarkHidden(name)
+		}
+	}()
 	return a.operate(cmd, func(ctx context.Context, ca *session, args []string) error {
 		if a.remote.server != "" {
 			return errors.New("a cadir holds the CA's private keys unencrypted, so it is never sent to a remote admin; run `ca export` on the CA's host")
