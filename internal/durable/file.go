@@ -139,6 +139,9 @@ func Adopt(path string) error {
 	return inheritOwner(filepath.Dir(path), func(uid, gid int) error { return os.Lchown(path, uid, gid) })
 }
 
+// ForAnother reports whether this is root, at work in a folder of another account's.
+func ForAnother(dir string) bool { return os.Geteuid() == 0 && !rootOwns(dir) }
+
 // OwnLike gives a file that root has just made, in a folder of root's own, the
 // owner of the first of the models that belongs to another account.
 func OwnLike(path string, models ...string) error {

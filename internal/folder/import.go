@@ -1,6 +1,7 @@
 package folder
 
 import (
+	"cmp"
 	"context"
 	"crypto"
 	"crypto/x509"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/autosignca/autosign-ca/internal/cadir"
 	"github.com/autosignca/autosign-ca/internal/config"
+	"github.com/autosignca/autosign-ca/internal/durable"
 	"github.com/autosignca/autosign-ca/internal/journal"
 	"github.com/autosignca/autosign-ca/internal/pki"
 	"github.com/autosignca/autosign-ca/internal/secret"
@@ -70,6 +72,8 @@ type importer struct {
 	files  map[string][]byte
 	chain  store.Chain
 	nodes  *cadir.Import
+	// spent is the journal of the hook or the gem, if the site had either.
+	spent string
 }
 
 func (m *importer) prepare(ctx context.Context) (err error) {
@@ -183,8 +187,8 @@ func (m *importer) carryOver(ca *x509.Certificate) error {
 	if len(c.JWT.AllKeys()) == 0 {
 		c.JWT.Secret, c.JWT.Privileged = secret.New(NewSecret()), true
 		m.Note("made a new secret for tokens")
-	} else if seen, err := journal.At(c.JWT.JournalFile).Fingerprint(); err == nil && seen == "none" {
-		m.Note("found no journal at %s; put it there before `ca serve`, or the tokens that it lists work once more", c.JWT.JournalFile)
+	} else {
+		m.placeJournal(c)
 	}
 	notes, err := carry(c, m.files)
 	if err != nil {
@@ -195,6 +199,21 @@ func (m *importer) carryOver(ca *x509.Certificate) error {
 	}
 	m.files[ConfigFile], err = printConfig(c, "Autosign CA, as `ca import` carried it over from Puppet Server.")
 	return err
+}
+
+// placeJournal keeps ca.yaml from naming a journal that is closed to the service's account, which then could not start.
+func (m *importer) placeJournal(c *config.Config) {
+	m.spent = c.JWT.JournalFile
+	where := "there"
+	if durable.ForAnother(m.Dir) {
+		c.JWT.JournalFile = c.Resolve("hook-" + filepath.Base(m.spent))
+		where = "at " + c.JWT.JournalFile
+	}
+	if seen, err := journal.At(m.spent).Fingerprint(); err == nil && seen == "none" {
+		m.Note("found no journal at %s; put it %s before `ca serve`, or the tokens that it lists work once more", m.spent, where)
+	} else if m.spent != c.JWT.JournalFile {
+		m.Note("the CA runs under another account, so it reads %s only now; what the hook spends later is not taken in", m.spent)
+	}
 }
 
 func (m *importer) fill(ctx context.Context, add func(store.Change) error) error {
@@ -210,7 +229,7 @@ func (m *importer) fill(ctx context.Context, add func(store.Change) error) error
 		return err
 	}
 	var last store.Change
-	last.Marks, err = journal.At(c.JWT.JournalFile).Entries(ctx, func(e journal.Entry) (err error) {
+	last.Marks, err = journal.At(cmp.Or(m.spent, c.JWT.JournalFile)).Entries(ctx, func(e journal.Entry) (err error) {
 		if last.Tokens = append(last.Tokens, e); len(last.Tokens) == 10_000 {
 			err, last.Tokens = add(last), nil
 		}
