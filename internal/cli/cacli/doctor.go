@@ -37,6 +37,7 @@ func (a *app) examine(ctx context.Context) finding.List {
 		if local {
 			f, _ = a.folderInUse(ctx, ca) // if the CA cannot say, the next call tells why
 		}
+		defer a.Busy("examining")() // it reads every name and the whole audit trail
 		inside, err = client.Call(ctx, ca.Client, api.Doctor, api.None{})
 		return err
 	})

@@ -3,6 +3,7 @@ package ui
 import (
 	"fmt"
 	"io"
+	"sync"
 	"time"
 )
 
@@ -21,6 +22,24 @@ func (t *Terminal) Progress(label string) *Progress {
 	p := &Progress{out: t.Err, label: t.Program + ": " + label, inPlace: width(t.Err) > 0}
 	p.wait()
 	return p
+}
+
+// Busy counts the seconds of work that cannot count itself, until done is called.
+func (t *Terminal) Busy(doing string) (done func()) {
+	p, start, stop := t.Progress("seconds spent "+doing), time.Now(), make(chan struct{})
+	var counting sync.WaitGroup
+	counting.Go(func() {
+		defer p.Done()
+		for tick := time.Tick(time.Second); ; {
+			select {
+			case <-tick:
+				p.Set(int(time.Since(start)/time.Second), 0)
+			case <-stop:
+				return
+			}
+		}
+	})
+	return func() { close(stop); counting.Wait() }
 }
 
 func (p *Progress) wait() {

@@ -158,6 +158,19 @@ func TestOnlyLongWorkShowsProgress(t *testing.T) {
 	})
 }
 
+func TestWorkWithNoCountShowsItsSeconds(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var stderr strings.Builder
+		done := (&Terminal{Program: "ca", Err: &stderr}).Busy("examining")
+		time.Sleep(12 * time.Second)
+		done()
+		time.Sleep(time.Minute)
+		if stderr.String() != "ca: seconds spent examining: 5\nca: seconds spent examining: 10\n" {
+			t.Errorf("showed %q", stderr.String())
+		}
+	})
+}
+
 func TestAPipeCannotConfirm(t *testing.T) {
 	if err := (&Terminal{In: strings.NewReader("yes\n")}).Confirm("Revoke?"); err == nil || !strings.Contains(err.Error(), "--yes") {
 		t.Errorf("got %v", err)
