@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
-	"encoding/pem"
 	"errors"
 	"fmt"
 	"net"
@@ -18,6 +17,7 @@ import (
 	"github.com/autosignca/autosign-ca/internal/client"
 	"github.com/autosignca/autosign-ca/internal/duration"
 	"github.com/autosignca/autosign-ca/internal/facts"
+	"github.com/autosignca/autosign-ca/internal/pki"
 	"github.com/autosignca/autosign-ca/internal/reason"
 	"github.com/autosignca/autosign-ca/internal/store"
 )
@@ -82,7 +82,7 @@ func (c certificateSource) Read(ctx context.Context, req datasource.ReadRequest,
 	}
 	set, _ := facts.Read(cert.Extensions)
 	m.Facts, resp.Diagnostics = types.MapValueFrom(ctx, types.StringType, l.factNames.Show(set))
-	m.Certificate = types.StringValue(string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert.Raw})))
+	m.Certificate = types.StringValue(string(pki.CertificatePEM(cert.Raw)))
 	m.Serial, m.NotAfter = types.StringValue(string(store.SerialOf(cert.SerialNumber))), types.StringValue(cert.NotAfter.UTC().Format(time.RFC3339))
 	resp.Diagnostics.Append(resp.State.Set(ctx, &m)...)
 }

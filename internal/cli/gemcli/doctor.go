@@ -91,7 +91,7 @@ func (d *doctor) getenv(name string) string {
 func (d *doctor) checkSearch(callers string) string {
 	winner := d.find(d.getenv)
 	if callers != "" && winner != callers {
-		d.findings.Fail("config", "mv -i "+quote(callers)+" /etc/autosign.conf",
+		d.findings.Fail("config", "mv -i "+finding.Quote(callers)+" /etc/autosign.conf",
 			"you mint with %s, which %s does not find", callers, d.user())
 	} else if winner == "" {
 		d.findings.Fail("config", "autosign config setup", "there is no configuration at %s", strings.Join(config.SearchPath(d.getenv), ", "))
@@ -102,7 +102,7 @@ func (d *doctor) checkSearch(callers string) string {
 	}
 	for _, path := range config.SearchPath(d.getenv) {
 		if _, err := os.Stat(path); err == nil && winner != "" && path != winner {
-			d.findings.Warn("config", "mv "+quote(path)+" "+quote(path+".unused"), "%s is not read, since %s comes first", path, winner)
+			d.findings.Warn("config", "mv "+finding.Quote(path)+" "+finding.Quote(path+".unused"), "%s is not read, since %s comes first", path, winner)
 		}
 	}
 	return winner
@@ -116,7 +116,7 @@ func (d *doctor) checkNamed(path string) {
 	case "":
 		d.findings.OK("config", "the hook needs AUTOSIGN_CONFIG=%s in Puppet Server's environment", path)
 	default:
-		d.findings.Warn("config", "mv "+quote(found)+" "+quote(found+".unused"),
+		d.findings.Warn("config", "mv "+finding.Quote(found)+" "+finding.Quote(found+".unused"),
 			"the hook reads %s, unless Puppet Server's environment has AUTOSIGN_CONFIG=%s", found, path)
 	}
 }
@@ -128,7 +128,7 @@ func (d *doctor) checkHook(c *config.Config) {
 		return
 	}
 	for _, key := range h.Policy.Keys.Keys() {
-		key.CheckSecret(&d.findings, quote(c.Path))
+		key.CheckSecret(&d.findings, finding.Quote(c.Path))
 	}
 	var kinds []string
 	for _, kind := range h.Policy.Validators() {
@@ -141,14 +141,14 @@ func (d *doctor) checkHook(c *config.Config) {
 		}
 	}
 	if len(kinds) == 0 {
-		d.findings.Fail("validators", "set jwt_token.secret in "+quote(c.Path)+", and keep jwt_token in general.validation_order",
+		d.findings.Fail("validators", "set jwt_token.secret in "+finding.Quote(c.Path)+", and keep jwt_token in general.validation_order",
 			"no validator is set up, so nothing is signed")
 	} else {
 		d.findings.OK("validators", "the validators are %s", strings.Join(kinds, ", "))
 	}
 	for _, rule := range h.Policy.Rules() {
 		if rule.Action != config.Deny && (rule.From != nil || rule.TTL != 0) {
-			d.findings.Warn("policy", "remove `from` and `ttl` from that rule in "+quote(c.Path),
+			d.findings.Warn("policy", "remove `from` and `ttl` from that rule in "+finding.Quote(c.Path),
 				"the hook cannot enforce `from` or `ttl`, so it refuses every name of rule %s", rule.Name)
 		}
 	}
@@ -159,7 +159,7 @@ func (d *doctor) checkPrograms(c *config.Config, programs *validator.Programs) {
 		if path, err := exec.LookPath(command[0]); err == nil {
 			d.findings.OK("multiplexer", "%s can run the policy program %s", d.user(), path)
 		} else {
-			d.failAccess("multiplexer", "the policy program", command[0], execute, "correct multiplexer.external_policy_executable in "+quote(c.Path))
+			d.failAccess("multiplexer", "the policy program", command[0], execute, "correct multiplexer.external_policy_executable in "+finding.Quote(c.Path))
 		}
 	}
 }
@@ -168,11 +168,11 @@ func (d *doctor) checkAllowlist(list *validator.Allowlist) {
 	idle, err := list.IdleLines()
 	switch {
 	case may(list.Path, read) != nil:
-		d.failAccess("allowlist", "the allowlist", list.Path, read, "touch "+quote(list.Path))
+		d.failAccess("allowlist", "the allowlist", list.Path, read, "touch "+finding.Quote(list.Path))
 	case err != nil:
 		d.findings.Fail("allowlist", edit(list.Path), "%v", err)
 	case len(idle) > 0:
-		d.findings.Warn("allowlist", "in "+quote(list.Path)+", write one lower-case name or *.domain a line, with no space or comment beside it",
+		d.findings.Warn("allowlist", "in "+finding.Quote(list.Path)+", write one lower-case name or *.domain a line, with no space or comment beside it",
 			"line %d of the allowlist matches no name (%d such in all)", idle[0], len(idle))
 	}
 }
@@ -193,9 +193,9 @@ func (d *doctor) checkJournal(ctx context.Context, c *config.Config) {
 	}
 	switch gems, noGem := os.Stat(file.GemPath); {
 	case errors.Is(err, boltfile.ErrDamaged):
-		d.findings.Fail("journal", "autosign journal reset --config "+quote(c.Path), "%v", err)
+		d.findings.Fail("journal", "autosign journal reset --config "+finding.Quote(c.Path), "%v", err)
 	case err != nil:
-		d.findings.Fail("journal", "check jwt_token.journalfile in "+quote(c.Path), "%v", err)
+		d.findings.Fail("journal", "check jwt_token.journalfile in "+finding.Quote(c.Path), "%v", err)
 	case missing == nil && noGem == nil && gems.Size() > 0 && gems.ModTime().After(ours.ModTime()):
 		d.findings.Warn("journal", "gem uninstall autosign",
 			"%s changed after the hook last wrote: if the gem still signs, it accepts tokens that the hook has spent", file.GemPath)

@@ -29,7 +29,7 @@ func (d *doctor) checkFiles(path string, getenv config.Getenv) *config.Config {
 		return nil
 	}
 	if may(path, read) != nil {
-		d.failAccess("config", "the configuration", path, read, "autosign --config "+quote(path)+" config setup")
+		d.failAccess("config", "the configuration", path, read, "autosign --config "+finding.Quote(path)+" config setup")
 		return nil
 	}
 	c, err := config.LoadAsGem(path, getenv)
@@ -65,7 +65,7 @@ func (d *doctor) checkSecretFiles(c *config.Config) (readable bool) {
 		if may(file, read) != nil {
 			_, group := d.service.names()
 			d.failAccess("secret", "the key file", file, read,
-				fmt.Sprintf("openssl rand -base64 48 | install -m 0640 -g %s /dev/stdin %s", quote(group), quote(file)))
+				fmt.Sprintf("openssl rand -base64 48 | install -m 0640 -g %s /dev/stdin %s", finding.Quote(group), finding.Quote(file)))
 			readable = false
 		}
 		d.checkPrivate(file, true)
@@ -88,7 +88,7 @@ func (d *doctor) checkJournalAccess(file journal.File) {
 	dir, before := filepath.Dir(file.Path), len(d.findings)
 	if may(file.Path, 0) != nil && may(dir, write|execute) != nil {
 		d.failAccess("journal", "the journal's folder", dir, write|execute,
-			fmt.Sprintf("install -d -m 0750 -o %s -g %s %s", quote(name), quote(group), quote(dir)))
+			fmt.Sprintf("install -d -m 0750 -o %s -g %s %s", finding.Quote(name), finding.Quote(group), finding.Quote(dir)))
 		return
 	}
 	for _, need := range []struct {
@@ -112,7 +112,7 @@ func (d *doctor) checkLog(path string) {
 	case err == nil, errors.Is(err, fs.ErrNotExist) && may(filepath.Dir(path), write|execute) == nil:
 		d.findings.OK("log", "%s can write the log %s", name, path)
 	default:
-		problem, fix := d.access(path, write, fmt.Sprintf("install -D -m 0640 -o %s -g %s /dev/null %s", quote(name), quote(group), quote(path)))
+		problem, fix := d.access(path, write, fmt.Sprintf("install -D -m 0640 -o %s -g %s /dev/null %s", finding.Quote(name), finding.Quote(group), finding.Quote(path)))
 		d.findings.Warn("log", fix, "the log %s %s, so the hook logs to standard error", path, problem)
 	}
 }
@@ -134,16 +134,16 @@ func (d *doctor) access(path string, rights right, create string) (problem, fix 
 	}
 	switch {
 	case closed != "":
-		return fmt.Sprintf("is behind %s, which %s cannot enter", closed, name), "chmod o+x " + quote(closed)
+		return fmt.Sprintf("is behind %s, which %s cannot enter", closed, name), "chmod o+x " + finding.Quote(closed)
 	case may(path, 0) != nil:
 		return "does not exist", create
 	case rights&write != 0 && rights&execute != 0 && !strings.Contains(filepath.Base(path), "autosign"):
 		// It may be a folder such as /etc, which must keep its owner.
 		return "cannot be written by " + name, "move the journal into a folder that belongs to " + name + ", and set jwt_token.journalfile to it"
 	case rights&write != 0:
-		return "cannot be written by " + name, fmt.Sprintf("chown %s %s && chmod u+rwX %[2]s", quote(name+":"+group), quote(path))
+		return "cannot be written by " + name, fmt.Sprintf("chown %s %s && chmod u+rwX %[2]s", finding.Quote(name+":"+group), finding.Quote(path))
 	case rights&execute != 0:
-		return "cannot be run by " + name, "chmod 0755 " + quote(path)
+		return "cannot be run by " + name, "chmod 0755 " + finding.Quote(path)
 	}
 	return "cannot be read by " + name, d.shareFix(path)
 }
@@ -151,9 +151,7 @@ func (d *doctor) access(path string, rights right, create string) (problem, fix 
 // shareFix is the command that lets the account read path, and no stranger.
 func (d *doctor) shareFix(path string) string {
 	_, group := d.service.names()
-	return fmt.Sprintf("chgrp %s %s && chmod 0640 %[2]s", quote(group), quote(path))
+	return fmt.Sprintf("chgrp %s %s && chmod 0640 %[2]s", finding.Quote(group), finding.Quote(path))
 }
 
-func edit(path string) string { return "${EDITOR:-vi} " + quote(path) }
-
-func quote(text string) string { return finding.Quote(text) }
+func edit(path string) string { return "${EDITOR:-vi} " + finding.Quote(path) }

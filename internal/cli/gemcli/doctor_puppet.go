@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/autosignca/autosign-ca/internal/finding"
 	"github.com/autosignca/autosign-ca/internal/puppetconf"
 	"github.com/autosignca/autosign-ca/internal/yamlfile"
 )
@@ -18,9 +19,9 @@ const hookName = "autosign-validator"
 
 // checkPuppetConf checks that Puppet Server will run the hook. path is "" for the usual places.
 func (d *doctor) checkPuppetConf(path string) {
-	point := "puppet config set --section server autosign " + quote(installedHook())
+	point := "puppet config set --section server autosign " + finding.Quote(installedHook())
 	if path != "" {
-		point += " --config " + quote(path)
+		point += " --config " + finding.Quote(path)
 	} else {
 		usual := []string{"/etc/puppetlabs/puppet/puppet.conf", "/etc/puppet/puppet.conf", "/usr/local/etc/puppet/puppet.conf"}
 		i := slices.IndexFunc(usual, func(path string) bool { return !errors.Is(may(path, 0), fs.ErrNotExist) })
@@ -54,7 +55,7 @@ func (d *doctor) checkExecutable(path, point string) {
 	case may(path, 0) != nil:
 		d.failAccess("hook", "the policy executable", path, execute, point)
 	case !runnable && (ours || filepath.Base(path) == hookName):
-		d.findings.Fail("hook", "chmod 0755 "+quote(path), "%s cannot run %s, so Puppet Server reads it as a list of names", d.user(), path)
+		d.findings.Fail("hook", "chmod 0755 "+finding.Quote(path), "%s cannot run %s, so Puppet Server reads it as a list of names", d.user(), path)
 	case !runnable:
 		d.findings.Fail("hook", point, "%s is not executable, so Puppet Server reads it as a list of names; allowlist.file lets the hook use such a list", path)
 	case ours:
