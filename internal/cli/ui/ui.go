@@ -56,17 +56,33 @@ func (t *Terminal) Run(root *cobra.Command, args []string) int {
 	root.SetIn(t.In)
 	root.SetOut(t.Out)
 	root.SetErr(t.Err)
+	addCompletion(root)
 	started := false
 	prepare(root, &started)
 	cmd, err := root.ExecuteContextC(ctx)
 	if code, silent := errors.AsType[Exit](err); silent || err == nil {
 		return int(code)
 	}
-	t.Report(err)
-	if !started {
-		t.Hintf("see `%s --help`", cmd.CommandPath())
+	if started {
+		t.Report(err)
+		return 1
 	}
+	// cobra lays its suggestions out inside the error.
+	text, near, _ := strings.Cut(err.Error(), "\n\nDid you mean this?")
+	if near != "" {
+		err, near = errors.New(text), "did you mean "+strings.Join(strings.Fields(near), " or ")+"? If not, "
+	}
+	t.Report(err)
+	t.Hintf("%ssee `%s --help`", near, cmd.CommandPath())
 	return 1
+}
+
+// addCompletion adds cobra's own command early, so that it has an example and is prepared like ours.
+func addCompletion(root *cobra.Command) {
+	root.InitDefaultCompletionCmd()
+	if cmd, _, err := root.Find([]string{"completion"}); err == nil && cmd != root {
+		cmd.Example = "  source <(" + cmd.CommandPath() + " bash)"
+	}
 }
 
 // prepare notes when a command gets past its flags and arguments, and makes a

@@ -130,6 +130,8 @@ func TestRun(t *testing.T) {
 		{"token create", Exit(3), 3, ""},
 		{"token create", reason.New(reason.TokenRevoked, "no"), 1, "ca: error: token_revoked: no\nca: hint: mint a new token\n"},
 		{"token create --x", nil, 1, "ca: error: unknown flag: --x\nca: hint: see `ca token create --help`\n"},
+		{"tokn", nil, 1, "ca: error: unknown command \"tokn\" for \"ca\"\nca: hint: did you mean token? If not, see `ca --help`\n"},
+		{"completion bsh", nil, 1, "ca: error: unknown command \"bsh\" for \"ca completion\"\nca: hint: see `ca completion --help`\n"},
 		{"token craete", nil, 1, "ca: error: unknown command \"craete\" for \"ca token\"\nca: hint: see `ca token --help`\n"},
 	} {
 		root, group := &cobra.Command{Use: "ca"}, &cobra.Command{Use: "token"}
