@@ -15,7 +15,7 @@ import (
 // A State is where a name stands.
 type State string
 
-// The states. A name whose certificate expired is free for a new request.
+// The states. An expired name is free for a new request, unless an earlier certificate of it is still good.
 const (
 	Waiting State = "waiting"
 	Signed  State = "signed"

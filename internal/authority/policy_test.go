@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/autosignca/autosign-ca/internal/api"
 	"github.com/autosignca/autosign-ca/internal/authority"
@@ -19,8 +20,12 @@ func TestAnEarlierCertificateCannotHideBehindItsRenewal(t *testing.T) {
 	for label, end := range map[string]func(*testing.T, *catest.CA, catest.Identity){
 		"expired": expire,
 		"expired, and a request waits": func(t *testing.T, ca *catest.CA, id catest.Identity) {
-			expire(t, ca, id)
+			ca.Advance(6 * duration.Year) // only a clock that was ahead lets one in
 			want(t, ca.Send(csr.Template{Name: id.Cert.Subject.CommonName}, id.Key), api.OutcomeWaiting, reason.NoProof)
+			ca.Advance(-6 * duration.Year)
+			expire(t, ca, id)
+			_, err := ca.Sign(t.Context(), operator, api.Signing{Name: id.Cert.Subject.CommonName})
+			testkit.WantCode(t, err, reason.WrongState)
 		},
 		"revoked by serial": func(t *testing.T, ca *catest.CA, id catest.Identity) {
 			_, err := ca.RevokeSerial(t.Context(), operator, api.SerialRemoval{Serial: id.Cert.SerialNumber.Text(16), LastAdmin: true})
@@ -52,6 +57,34 @@ func TestAnEarlierCertificateCannotHideBehindItsRenewal(t *testing.T) {
 			equal(t, "by token, once revoked", listed(api.Filter{Admitted: byToken}), "")
 		})
 	}
+}
+
+func TestANameIsTakenUntilItsLastCertificateEnds(t *testing.T) {
+	ca := catest.New(t, catest.Base+"ca: {renewal_ttl: 60d}\n")
+	first, _ := enrol(t, ca, name)
+	renew(t, ca, first)
+	renew(t, ca, ca.Issue(api.Generation{Name: "admin", Admin: true}))
+	renew(t, ca, ca.Issue(api.Generation{Name: "lapsed"}))
+	ca.Advance(61 * duration.Day)
+
+	minted := ca.Token(name)
+	got := ca.Send(with(name, minted), testkit.Key(t))
+	want(t, got, api.OutcomeRefused, reason.NameTaken)
+	equal(t, "the refusal has the end", strings.Contains(got.Refusal.Detail, first.Cert.NotAfter.Format(time.DateOnly)), true)
+	equal(t, "uses", used(t, ca, minted), 0)
+	want(t, ca.Send(csr.Template{Name: name}, testkit.Key(t)), api.OutcomeRefused, reason.NameTaken)
+	_, err := ca.Generate(t.Context(), operator, api.Generation{Name: name, Request: testkit.PEM(t, csr.Template{Name: name}, testkit.Key(t))})
+	testkit.WantCode(t, err, reason.NameTaken)
+	equal(t, "the first certificate", ca.Caller(first).Kind, authority.Agent)
+
+	want(t, ca.Send(with("admin", ca.Token("admin", replacing)), testkit.Key(t)), api.OutcomeRefused, reason.ReplaceRefused)
+	_, err = ca.Remove(t.Context(), operator, api.Removal{Name: "admin"})
+	testkit.WantCode(t, err, reason.LastAdmin)
+
+	enrol(t, ca, name, replacing)
+	equal(t, "the first certificate, once replaced", ca.Caller(first).Kind, authority.Anonymous)
+	ca.Advance(5 * duration.Year)
+	enrol(t, ca, "lapsed")
 }
 
 func TestANarrowedScopeBindsTheRequestsThatWait(t *testing.T) {

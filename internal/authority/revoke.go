@@ -144,7 +144,7 @@ func requestAdmitted(by api.Admitted, req *store.Request) bool {
 // checkLastAdmin refuses to remove the only live admin, unless that is confirmed.
 func (a *Authority) checkLastAdmin(ctx context.Context, node store.Node, confirmed bool) error {
 	now := a.Now()
-	if confirmed || !node.Cert.Live(now) || !node.Cert.Admin {
+	if confirmed || now.After(node.GoodUntil()) || !node.Cert.Admin {
 		return nil
 	}
 	for other, err := range a.store.Nodes(ctx) {

@@ -103,17 +103,21 @@ func (a *Authority) plan(ctx context.Context, req *csr.Request, from netip.Addr,
 	return p, nil
 }
 
-// takenBy returns why a name is not free, or nil. Only an expired certificate that was never revoked frees it.
+// takenBy returns why a name is not free, or nil. It is free once all its certificates have expired unrevoked.
 func takenBy(node store.Node, now time.Time) *reason.Refusal {
 	switch {
+	case !node.Taken(now):
+		return nil
 	case node.Cert.Live(now):
 		return reason.New(reason.NameTaken, "%s already has a signed certificate", node.Name).
 			WithHint("if the host was rebuilt, mint a token with --replace, or run `ca clean %s`", node.Name)
-	case node.Cert != nil && !node.Cert.Revoked.IsZero():
+	case !node.Cert.Revoked.IsZero():
 		return reason.New(reason.NameRevoked, "%s already has a revoked certificate", node.Name).
 			WithHint("run `ca clean %s` to free the name, or mint a new token with --replace", node.Name)
 	}
-	return nil
+	return reason.New(reason.NameTaken, "%s already has a signed certificate: its latest has expired, but an earlier one is good until %s",
+		node.Name, node.GoodUntil().UTC().Format(time.DateOnly)).
+		WithHint("mint a token with --replace, or run `ca clean %s`; both revoke the earlier one", node.Name)
 }
 
 // meetCertificate plans for a name that has a live or revoked certificate.

@@ -24,7 +24,7 @@ func stateOf(node store.Node, now time.Time) api.State {
 		return api.Signed
 	case node.Cert != nil && !node.Cert.Revoked.IsZero():
 		return api.Revoked
-	case node.Request != nil:
+	case node.Request != nil && !node.Taken(now):
 		return api.Waiting
 	case node.Cert != nil:
 		return api.Expired
@@ -97,12 +97,7 @@ next:
 		if err != nil {
 			return err
 		}
-		if outlived(f, node, now) {
-			node.Request = nil // it is the certificate that is shown
-		} else if !picks(f, node, now) {
-			continue
-		}
-		if caller.covers(node.Name) != nil {
+		if !outlived(f, node, now) && !picks(f, node, now) || caller.covers(node.Name) != nil {
 			continue
 		}
 		if ok, err := f.Match.Match(node.Name); err != nil {

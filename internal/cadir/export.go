@@ -163,7 +163,7 @@ func (e *export) writeNodes(nodes []store.Node) error {
 			e.list(Item{Serial: issued.Serial, NotBefore: e.issuer.Signing().NotBefore, NotAfter: issued.NotAfter, Name: node.Name})
 		}
 		// Puppet Server would answer a waiting request with the expired certificate.
-		waits := node.Request != nil && (node.Cert == nil || !node.Cert.Live(e.Now) && node.Cert.Revoked.IsZero())
+		waits := node.Request != nil && !node.Taken(e.Now)
 		if waits {
 			e.Requests++
 			put(requestsDir, node.Name, csr.PEM(node.Request.DER))

@@ -248,7 +248,7 @@ func (m *Import) node(f files) store.Node {
 	case f.requestErr != nil:
 		m.Unreadable(path, f.requestErr)
 	case f.request == nil:
-	case node.Cert != nil && (node.Cert.Live(m.Now) || !node.Cert.Revoked.IsZero()):
+	case node.Taken(m.Now):
 		m.Note("left out %s, since that name has a certificate", path)
 	default:
 		m.Requests++

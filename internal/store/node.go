@@ -27,6 +27,26 @@ type Node struct {
 // IsEmpty reports whether the name has nothing.
 func (n *Node) IsEmpty() bool { return n.Cert == nil && n.Request == nil && len(n.Earlier) == 0 }
 
+// GoodUntil is when the last of the name's certificates ends, which may be an earlier one
+// than a short renewal. It is zero if there is no current one, or that is revoked.
+func (n *Node) GoodUntil() (end time.Time) {
+	if n.Cert == nil || !n.Cert.Revoked.IsZero() {
+		return end
+	}
+	end = n.Cert.NotAfter
+	for _, issued := range n.Earlier {
+		if issued.NotAfter.After(end) {
+			end = issued.NotAfter
+		}
+	}
+	return end
+}
+
+// Taken reports whether a certificate keeps the name from others: one that is revoked, or still good.
+func (n *Node) Taken(now time.Time) bool {
+	return n.Cert != nil && (!n.Cert.Revoked.IsZero() || !now.After(n.GoodUntil()))
+}
+
 // Issued is what revocation and access need to know of a certificate.
 type Issued struct {
 	Serial   Serial    `json:"serial"`
