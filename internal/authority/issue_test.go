@@ -184,6 +184,35 @@ func TestShortLivesGoOnlyToAgentsThatRenew(t *testing.T) {
 	}
 }
 
+func TestAGoodCertificateRenewsAfterTheStoredOneExpired(t *testing.T) {
+	ca := catest.New(t, catest.Base+"ca: {renewal_ttl: 60d}\n")
+	first, _ := enrol(t, ca, name)
+	renew(t, ca, first) // the reply was lost
+	ca.Advance(4 * duration.Year)
+	equal(t, "life", life(ca, renew(t, ca, first).Cert), 60*duration.Day)
+}
+
+func TestARenewalThatARestoreLostRenewsAndIsRevokedWithItsName(t *testing.T) {
+	ca := catest.New(t, catest.Base)
+	first, _ := enrol(t, ca, name)
+	saved, err := ca.Store().Node(t.Context(), name)
+	testkit.Must(t, err)
+	ca.Advance(4 * duration.Year)
+	lost := renew(t, ca, first)
+	node, err := ca.Store().Node(t.Context(), name)
+	testkit.Must(t, err)
+	saved.Version = node.Version
+	testkit.Must(t, ca.Store().Commit(t.Context(), store.Change{Nodes: []store.Node{saved}}))
+
+	ca.Advance(4 * duration.Year)
+	want(t, ca.Send(csr.Template{Name: name}, testkit.Key(t)), api.OutcomeWaiting, reason.NoProof)
+	equal(t, "life", life(ca, renew(t, ca, lost).Cert), 5*duration.Year)
+	_, err = ca.Request(t.Context(), name)
+	testkit.WantCode(t, err, reason.NotFound)
+	equal(t, "serials revoked", len(remove(t, ca, api.Removal{Name: name}).Serials), 2)
+	equal(t, "the lost certificate", ca.Caller(lost).Kind, authority.Anonymous)
+}
+
 func TestRenewingInALoopGrowsNothing(t *testing.T) {
 	ca := catest.New(t, catest.Base)
 	id, _ := enrol(t, ca, name)

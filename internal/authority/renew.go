@@ -33,12 +33,14 @@ func (a *Authority) renew(ctx context.Context, caller Caller) ([]byte, error) {
 		return nil, err
 	}
 	// Asked again after the node was read: a revocation from here on makes the commit conflict.
-	revoked, err := a.store.Revoked(ctx, store.SerialOf(caller.Cert.SerialNumber))
+	presented := store.Issued{Serial: store.SerialOf(caller.Cert.SerialNumber), NotAfter: caller.Cert.NotAfter}
+	revoked, err := a.store.Revoked(ctx, presented.Serial)
 	if err != nil {
 		return nil, err
 	}
+	// The stored certificate may have expired while the caller's is good: after a lost reply, or a restore.
 	now := a.Now()
-	if revoked || !node.Cert.Live(now) {
+	if revoked || now.After(presented.NotAfter) || node.Cert == nil || !node.Cert.Revoked.IsZero() {
 		return nil, reason.New(reason.RenewalRefused, "%s has no live certificate", caller.Name)
 	}
 	current, err := x509.ParseCertificate(node.Cert.DER)
@@ -52,6 +54,9 @@ func (a *Authority) renew(ctx context.Context, caller Caller) ([]byte, error) {
 	if len(earlier) > maxEarlier && current.NotAfter.Sub(now) > now.Sub(current.NotBefore.Add(pki.Backdate)) {
 		return current.Raw, nil // which has most of its life ahead
 	}
+	if !slices.ContainsFunc(earlier, func(i store.Issued) bool { return i.Serial == presented.Serial }) {
+		earlier = append(earlier, presented) // a restore lost it, and revoking the name must reach it
+	}
 	life, err := a.renewalLife(node)
 	if err != nil {
 		return nil, err
@@ -64,7 +69,7 @@ func (a *Authority) renew(ctx context.Context, caller Caller) ([]byte, error) {
 	}
 	renewed := Record(cert, node.Cert.Admission, now)
 	renewed.Role = node.Cert.Role
-	node.Cert, node.Earlier = renewed, earlier
+	node.Cert, node.Earlier, node.Request = renewed, earlier, nil
 	e := caller.event(store.Renewed, node.Name, now)
 	e.Serial, e.TokenID, e.KeyID = renewed.Serial, renewed.Admission.TokenID, renewed.Admission.KeyID
 	if err := a.commit(ctx, store.Change{Nodes: []store.Node{node}, Events: []store.Event{e}}); err != nil {

@@ -196,6 +196,7 @@ func (a *app) sinceBackup(o folder.RestoreOptions, done folder.Restored) {
 	}
 	a.Warnf("the backup is %s old, and this CA does not know what happened since:", duration.Rough(time.Since(o.Header.At)))
 	a.Warnf("- nodes that enrolled since keep working, but are not listed, cannot renew, and leave their names free")
+	a.Warnf("- nodes that renewed since keep working, but until they renew again only `ca revoke --serial` reaches the newer certificate")
 	if o.CRLs == nil {
 		a.Warnf("- certificates that were revoked since are good again: revoke them, or restore into an empty folder with --crl")
 	} else {
