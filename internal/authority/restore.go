@@ -2,6 +2,7 @@ package authority
 
 import (
 	"cmp"
+	"crypto"
 	"crypto/x509"
 	"errors"
 	"fmt"
@@ -9,6 +10,8 @@ import (
 	"math/big"
 	"slices"
 	"time"
+
+	"go.step.sm/crypto/keyutil"
 
 	"github.com/autosignca/autosign-ca/internal/pki"
 	"github.com/autosignca/autosign-ca/internal/store"
@@ -20,12 +23,14 @@ type Restoration struct {
 	Taken, Now time.Time
 	// CRLs are newer ones that somebody kept.
 	CRLs []*x509.RevocationList
+	// RootKey is nil if it is not at hand.
+	RootKey crypto.Signer
 
 	// news are the CRL's revocations that the backup has not shown yet.
 	news map[store.Serial]store.Revocation
 }
 
-// Chain numbers the next CRL past any that the lost CA can have served, and takes in the newer CRLs.
+// Chain numbers the next CRLs past any that the lost CA can have served, and takes in the newer CRLs.
 func (r *Restoration) Chain(stored *store.Chain, chain pki.Chain) error {
 	// No CA signs a CRL every microsecond. The time itself also passes those of an earlier restore.
 	number := big.NewInt(max(r.Now.Sub(r.Taken).Microseconds(), 0))
@@ -54,7 +59,22 @@ func (r *Restoration) Chain(stored *store.Chain, chain pki.Chain) error {
 		return errors.New("--crl: the file lacks the signing CA's CRL, which is the one that lists nodes; give a whole crl.pem")
 	}
 	stored.Number, stored.Revision = slices.MaxFunc(numbers, (*big.Int).Cmp), -1
-	return nil
+	return r.renumberRoot(stored.CRLs, chain)
+}
+
+// renumberRoot passes the root's CRLs that the lost CA signed each month. Whoever has one of those refuses a lower number.
+func (r *Restoration) renumberRoot(crls [][]byte, chain pki.Chain) error {
+	last := len(crls) - 1
+	if last == 0 || r.RootKey == nil || !keyutil.Equal(r.RootKey.Public(), chain.Root().PublicKey) {
+		return nil
+	}
+	old, err := pki.ParseCRL(crls[last])
+	if err != nil {
+		return err
+	}
+	number := slices.MaxFunc([]*big.Int{pki.Next(pki.Number(old)), big.NewInt(r.Now.UnixMicro())}, (*big.Int).Cmp)
+	crls[last], err = pki.SignCRL(chain.Root(), r.RootKey, number, old.RevokedCertificateEntries, r.Now)
+	return err
 }
 
 // Update revokes, in one change of the backup, what the newer CRL lists.

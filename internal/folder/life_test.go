@@ -202,6 +202,19 @@ func TestRestoreTakesInANewerCRL(t *testing.T) {
 	}
 }
 
+func TestARestoredCAsRootCRLPassesThoseThatWereServed(t *testing.T) {
+	ca := catest.New(t, catest.Base)
+	file := takeBackup(t, ca)
+	var served *big.Int
+	for range 3 {
+		ca.Advance(31 * duration.Day)
+		served = crlOf(t, ca.Authority)[1].Number
+	}
+	if got := crlOf(t, restore(t, file, folder.RestoreOptions{KeepTokens: true}))[1].Number; served.Int64() != 3 || got.Cmp(served) <= 0 {
+		t.Errorf("the lost CA served number %s of the root, and the restored one serves %s", served, got)
+	}
+}
+
 func TestABackupIsOneMomentOfABusyCA(t *testing.T) {
 	ca := catest.New(t, catest.Base)
 	var busy sync.WaitGroup

@@ -2,6 +2,7 @@ package folder
 
 import (
 	"context"
+	"crypto"
 	"crypto/x509"
 	"fmt"
 	"slices"
@@ -68,6 +69,7 @@ func (f Folder) refill(ctx context.Context, o RestoreOptions, done *Restored, ad
 			if err != nil {
 				return err
 			}
+			r.RootKey = f.rootKeyAtHand()
 			if err := r.Chain(c.Chain, issuer.Chain); err != nil {
 				return err
 			}
@@ -96,6 +98,16 @@ func (f Folder) refill(ctx context.Context, o RestoreOptions, done *Restored, ad
 		marks.NotBefore = journal.Cutoff()
 	}
 	return add(store.Change{Marks: marks, Events: []store.Event{e}})
+}
+
+// rootKeyAtHand is nil for a key that is offline or unreadable. Neither stops a restore, and the doctor tells which.
+func (f Folder) rootKeyAtHand() crypto.Signer {
+	if c, err := f.LoadConfig(); err == nil {
+		if key, err := ReadKey(c, f.Path(RootKeyFile)); err == nil {
+			return key
+		}
+	}
+	return nil
 }
 
 // issuer proves that the folder's files, as they are on disk, can sign for a chain.
