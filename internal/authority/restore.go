@@ -90,7 +90,8 @@ func (r *Restoration) Update(change *store.Change) {
 	for i := range change.Nodes {
 		node := &change.Nodes[i]
 		if node.Cert != nil && node.Cert.Revoked.IsZero() && listed(node.Cert.Issued) {
-			node.Cert.Revoked = r.news[node.Cert.Serial].At
+			// The CRL's date may be a day early, which would let an older replace token undo the revocation.
+			node.Cert.Revoked = r.Now
 			endRole(change, node, r.Now)
 		}
 		node.Earlier = slices.DeleteFunc(node.Earlier, listed)

@@ -29,6 +29,7 @@ import (
 	"github.com/autosignca/autosign-ca/internal/reason"
 	"github.com/autosignca/autosign-ca/internal/store"
 	"github.com/autosignca/autosign-ca/internal/testkit"
+	"github.com/autosignca/autosign-ca/internal/token"
 )
 
 func newFolder(t testing.TB) folder.Folder {
@@ -199,6 +200,22 @@ func TestRestoreTakesInANewerCRL(t *testing.T) {
 	}
 	if entry, _, err := restored.Store().Token(t.Context(), "role:"+grant); err != nil || entry.Revoked.IsZero() {
 		t.Errorf("the revoked provisioner's tokens live on (%v)", err)
+	}
+}
+
+func TestAKeptReplaceTokenUndoesNoRevocationFromTheNewerCRL(t *testing.T) {
+	ca := catest.New(t, catest.Base)
+	ca.Issue(api.Generation{Name: "lost.test"})
+	file := takeBackup(t, ca)
+	minted := ca.Token("lost.test", func(p *token.Powers) { p.Replace = true })
+	_, err := ca.Remove(t.Context(), catest.Operator, api.Removal{Name: "lost.test"})
+	testkit.Must(t, err)
+
+	restored := restore(t, file, folder.RestoreOptions{KeepTokens: true, CRLs: crlOf(t, ca.Authority)})
+	request := testkit.PEM(t, csr.Template{Name: "lost.test", Password: minted.Text}, testkit.Key(t))
+	got, err := restored.Submit(t.Context(), "lost.test", request, catest.From)
+	if err != nil || got.Refusal == nil || got.Refusal.Code != reason.ReplaceRefused {
+		t.Errorf("got %+v (%v)", got, err)
 	}
 }
 
