@@ -34,7 +34,7 @@ func (a *Authority) Doctor(ctx context.Context, _ Caller, _ api.None) (finding.L
 			chain = fresh
 		}
 	}
-	found = append(found, chain.Expiries(a.Now())...)
+	found = append(found, a.expiries(chain)...)
 	a.checkRootKey(&found, chain.Chain)
 	for _, key := range a.policy.Load().Keys.Keys() {
 		key.CheckSecret(&found, a.Config().Path)

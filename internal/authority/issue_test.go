@@ -65,6 +65,22 @@ func TestNoCertificateOutlivesTheCA(t *testing.T) {
 	equal(t, "uses", used(t, ca, minted), 0)
 }
 
+func TestAWarningComesOnceTheChainCutsCertificatesShort(t *testing.T) {
+	ca := catest.New(t, catest.Base)
+	warning := "new certificates all end on that day"
+	for _, step := range []struct {
+		jump  time.Duration
+		warns bool
+	}{{10*duration.Year - duration.Day, false}, {2 * duration.Day, true}} {
+		ca.Advance(step.jump)
+		found, err := ca.Doctor(t.Context(), operator, api.None{})
+		testkit.Must(t, err)
+		testkit.Must(t, ca.Maintain(t.Context()))
+		equal(t, "the doctor warns", strings.Contains(fmt.Sprint(found), warning), step.warns)
+		equal(t, "the log warns", strings.Contains(ca.Log(), warning), step.warns)
+	}
+}
+
 func TestSigningByHand(t *testing.T) {
 	const rules = catest.Base + `policy:
   rules:

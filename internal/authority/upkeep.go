@@ -123,7 +123,7 @@ func (a *Authority) Site(ctx context.Context, caller Caller, _ api.None) (api.Si
 func (a *Authority) Maintain(ctx context.Context) error {
 	chain, err := a.CRLs(ctx)
 	if err == nil {
-		for _, f := range chain.Expiries(a.Now()) {
+		for _, f := range a.expiries(chain) {
 			if f.Level != finding.OK {
 				a.log.Warn(f.Detail, "fix", f.Fix)
 			}
@@ -174,6 +174,18 @@ func outlast(s journal.Spend, now time.Time) journal.Spend {
 
 // warnBefore leaves time to get a new bundle to agents that never fetch one.
 const warnBefore = duration.Year
+
+// expiries also tells when the chain's end starts to cut new certificates short. That is years
+// before warnBefore, and all that are issued from then on end on one day, which no later extension moves.
+func (a *Authority) expiries(chain *Chain) finding.List {
+	now, end, ttl := a.Now(), chain.NotAfter(), a.Config().CA.TTL
+	found := chain.Expiries(now)
+	if now.Before(end) && end.Sub(now) < ttl.Std() {
+		found.Warn("ca_ttl", "ca extend, or lower ca.ttl", "the chain ends on %s, so new certificates all end on that day, short of ca.ttl (%s)",
+			end.UTC().Format(time.DateOnly), ttl)
+	}
+	return found
+}
 
 // Expiries reports on the end of each CA certificate and CRL.
 func (c *Chain) Expiries(now time.Time) finding.List {

@@ -117,6 +117,7 @@ func (a *app) printExtended(done api.Extended) {
 	fields.Add("fingerprint", pki.BundleFingerprint([]byte(done.Bundle)))
 	a.Warnf("ca_fingerprint has changed: put the new one wherever new nodes get it; bound tokens pin the root's key, and still work")
 	a.Warnf("every host needs the new bundle by %s, when the old one ends", done.OldNotAfter.UTC().Format(time.DateOnly))
+	a.Warnf("nodes' certificates keep their own ends, and any that the old chain cut short end on that day too; see `ca list --expires-within`")
 	a.Hintf("8.x agents fetch it within a day; 7.x agents never do, so have Puppet manage their certs/ca.pem as a file")
 	a.Hintf("do the same for Puppet Servers and PuppetDB, and restart them; the bundle is ca.pem in the data folder")
 }
