@@ -3,6 +3,7 @@ package authority
 import (
 	"context"
 	"crypto/x509"
+	"fmt"
 	"net/netip"
 	"slices"
 	"time"
@@ -53,6 +54,10 @@ func (c Caller) event(action store.Action, name string, now time.Time) store.Eve
 // every time, so a revocation bites on the next request.
 func (a *Authority) Identify(ctx context.Context, cert *x509.Certificate, from netip.Addr) (Caller, error) {
 	rejected := func(why string) (Caller, error) { return Caller{Kind: Anonymous, From: from, Rejected: why}, nil }
+	// Only what we signed is worth repeating in the log.
+	ours := func(why string) (Caller, error) {
+		return rejected(fmt.Sprintf("%s (%s, serial %s)", why, cert.Subject.CommonName, store.SerialOf(cert.SerialNumber)))
+	}
 	now := a.Now()
 	switch {
 	case cert == nil:
@@ -62,13 +67,13 @@ func (a *Authority) Identify(ctx context.Context, cert *x509.Certificate, from n
 	case len(cert.ExtKeyUsage) > 0 && !slices.Contains(cert.ExtKeyUsage, x509.ExtKeyUsageClientAuth):
 		return rejected("its certificate is not for clients")
 	case now.Before(cert.NotBefore) || now.After(cert.NotAfter):
-		return rejected("its certificate has expired, or is not valid yet")
+		return ours("its certificate has expired, or is not valid yet")
 	}
 	serial := store.SerialOf(cert.SerialNumber)
 	if revoked, err := a.store.Revoked(ctx, serial); err != nil {
 		return Caller{}, err
 	} else if revoked {
-		return rejected("its certificate is revoked")
+		return ours("its certificate is revoked")
 	}
 	caller := Caller{Kind: Agent, Name: cert.Subject.CommonName, From: from, Cert: cert}
 	if set, _ := facts.Read(cert.Extensions); isAdmin(set) {

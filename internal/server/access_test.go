@@ -198,6 +198,22 @@ func TestOnlyAdminsSeeAPasswordOrSign(t *testing.T) {
 	send(t, clients["admin"], "POST sign/all", "", "Origin", "https://example.com").want(t, 403)
 }
 
+func TestRefusedCallersAreNamed(t *testing.T) {
+	ca := catest.New(t, catest.Base).Serve()
+	clients := everyone(t, ca)
+	send(t, clients["provisioner"], "DELETE certificate_status/agent", "").want(t, 403)
+	events, err := ca.Store().Refusals(t.Context(), "provisioner")
+	if err != nil || len(events) != 1 || events[0].Refusal.Code != reason.OutOfScope || !strings.Contains(events[0].Refusal.Detail, `"agent"`) {
+		t.Errorf("the audit trail has %+v (%v)", events, err)
+	}
+	for _, name := range []string{"revoked", "expired"} {
+		send(t, clients[name], "POST certificate_renewal", "").want(t, 403)
+		if want := "(" + name + ", serial " + string(store.SerialOf(ca.Cert(name).SerialNumber)) + ")"; !strings.Contains(ca.Log(), want) {
+			t.Errorf("the log lacks %q", want)
+		}
+	}
+}
+
 func TestARevocationBitesOnAnOpenConnection(t *testing.T) {
 	ca := catest.New(t, catest.Base).Serve()
 	admin := ca.Client(ca.Issue(api.Generation{Name: "admin", Admin: true}))

@@ -180,7 +180,7 @@ func TestAdminRoutesAnswerAsPuppetDoes(t *testing.T) {
 	}
 	deleted := catest.Identity{Cert: ca.Cert("c")}
 	send(t, admin, "DELETE certificate_status/c", "").want(t, 204)
-	if got := ca.Caller(deleted).Rejected; got != "its certificate is revoked" {
+	if got := ca.Caller(deleted).Rejected; !strings.HasPrefix(got, "its certificate is revoked") {
 		t.Errorf("after a DELETE: %q", got)
 	}
 

@@ -149,6 +149,9 @@ func statusOf(code reason.Code) int {
 
 func (s *Server) fail(x *exchange, err error) {
 	refusal := s.refusalOf(x, err)
+	if refusal.Code == reason.OutOfScope && x.caller.Kind == authority.Provisioner { // which is how a stolen certificate shows
+		s.ca.Forbid(x.Context(), x.caller, refusal)
+	}
 	if isCall(x.Request) {
 		_ = replyJSON(x, statusOf(refusal.Code), refusal)
 		return
