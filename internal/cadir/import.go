@@ -98,6 +98,9 @@ func (m *Import) Fill(ctx context.Context, add func(store.Change) error) error {
 	if listed := m.readInventory(); listed == 0 && len(signed) > 0 {
 		m.Note("found no certificate in %s, so revoking a name will miss any earlier one that it has", m.dir.File(inventoryFile))
 	}
+	if len(m.earlier) > 0 && !m.dir.Has(signedDir) { // a copy that is not whole would leave every name free
+		m.Unreadable(m.dir.File(signedDir), fmt.Errorf("the folder is missing, though %s lists valid certificates", inventoryFile))
+	}
 	slices.Sort(signed)
 	slices.Sort(requested)
 	all := slices.Concat(signed, requested, slices.Collect(maps.Keys(m.earlier)))

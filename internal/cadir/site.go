@@ -184,6 +184,9 @@ func (s *site) serverSettings(c *config.Config) {
 	if on["allow-authorization-extensions"] {
 		s.Note("allow-authorization-extensions is not carried over; list those facts in a token or a rule")
 	}
+	if on["allow-auto-renewal"] && c.CA.RenewalTTL == 0 {
+		s.Note("auto-renewal-cert-ttl is not carried over, so renewed certificates last for ca.ttl; to keep them short, set ca.renewal_ttl")
+	}
 	if on["enable-infra-crl"] {
 		s.Note("enable-infra-crl is not carried over; agents get the whole CRL")
 	}

@@ -7,6 +7,7 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"io/fs"
 	"math/big"
 	"os"
 	"path/filepath"
@@ -43,10 +44,8 @@ func (f Folder) Import(ctx context.Context, path string, o ImportOptions) (done 
 	if err != nil {
 		return done, err
 	}
-	if source, err := os.Stat(path); err == nil {
-		if target, _ := os.Stat(f.Dir); os.SameFile(source, target) {
-			return done, errors.New("the cadir is only read, so it cannot be the data folder; choose another --dir")
-		}
+	if within(f.Dir, path) {
+		return done, errors.New("the cadir is only read, so it cannot be or hold the data folder; choose another --dir")
 	}
 	m := &importer{Folder: f, ImportOptions: o, source: d, files: map[string][]byte{}}
 	err = f.Create(ctx, func() (Contents, error) {
@@ -61,6 +60,18 @@ func (f Folder) Import(ctx context.Context, path string, o ImportOptions) (done 
 	_ = os.Remove(f.Path(requestFile))
 	f.CopyBundle(m.chain.Bundle)
 	return Imported{Totals: m.nodes.Totals, Bundle: m.chain.Bundle}, nil
+}
+
+// within reports whether path, which need not exist, is folder or lies below it.
+func within(path, folder string) bool {
+	outer, _ := os.Stat(folder)
+	path, _ = filepath.Abs(path)
+	for below := ""; path != below; below, path = path, filepath.Dir(path) {
+		if info, _ := os.Stat(path); os.SameFile(outer, info) {
+			return true
+		}
+	}
+	return false
 }
 
 type importer struct {
@@ -115,7 +126,9 @@ func (m *importer) signingKey(ctx context.Context, password secret.Text) (crypto
 		return m.SigningKey(ctx, m.config)
 	}
 	key, err := pki.ReadKey(m.source.File(cadir.KeyFile), password)
-	if err != nil {
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("reading the signing key: %w; put it there, or name its file or HSM as ca.key in %s", err, m.ConfigPath())
+	} else if err != nil {
 		return nil, fmt.Errorf("reading the signing key: %w", err)
 	}
 	m.files[KeyFile], err = pki.KeyPEM(key, password)
