@@ -11,8 +11,10 @@ package e2e
 import (
 	"log"
 	"os"
+	"os/signal"
 	"slices"
 	"sync"
+	"syscall"
 	"testing"
 )
 
@@ -26,6 +28,11 @@ var suite struct {
 }
 
 func TestMain(m *testing.M) {
+	// Under nohup, Puppet Server would inherit an ignored SIGHUP and never restart.
+	// A signal that we catch is back at its default in our children.
+	if signal.Ignored(syscall.SIGHUP) {
+		signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP)
+	}
 	var err error
 	if suite.dir, err = os.MkdirTemp("", "autosign-e2e-"); err != nil {
 		log.Fatal(err)
