@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/autosignca/autosign-ca/internal/config"
+	"github.com/autosignca/autosign-ca/internal/durable"
 	"github.com/autosignca/autosign-ca/internal/finding"
 	"github.com/autosignca/autosign-ca/internal/journal"
 	"github.com/autosignca/autosign-ca/internal/pki"
@@ -89,9 +90,13 @@ func (f Folder) checkHook(found *finding.List, c *config.Config, keys *token.Key
 	if seen, missing := journal.At(hook.JWT.JournalFile).Fingerprint(); err != nil || seen == "none" || errors.Is(missing, fs.ErrPermission) {
 		return
 	}
+	step := "set jwt_token.journalfile to " + hook.JWT.JournalFile
+	if durable.ForAnother(f.Dir) { // whose account could not read that journal
+		step = "move " + hook.Path + " aside"
+	}
 	for _, key := range keys.Keys() {
 		if slices.ContainsFunc(theirs.Keys(), func(k *token.Key) bool { return !k.Secret().IsZero() && k.Secret().Equal(key.Secret()) }) {
-			found.Warn("journal", "take the hook out of puppet.conf and set jwt_token.journalfile to "+hook.JWT.JournalFile+", or give one of the two another secret",
+			found.Warn("journal", "take the hook out of puppet.conf and "+step+", or give one of the two another secret",
 				"%s has the secret of key %s and a journal of its own, so a token works once there and once here", hook.Path, key.ID)
 		}
 	}

@@ -196,6 +196,7 @@ func (m *importer) carryOver(ca *x509.Certificate) error {
 	}
 	c.Path, c.CA.Key, c.CA.KeyPasswordFile, c.Server.Listen = m.config.Path, secret.Text{}, m.config.CA.KeyPasswordFile, m.config.Server.Listen
 	c.JWT.JournalFile = c.Resolve(c.JWT.JournalFile)
+	c.General.LogLevel = m.config.General.LogLevel // a hook's usual level would hide every signature
 	c.Server.Hostnames = slices.Compact(slices.Sorted(slices.Values(slices.Concat(m.Settings.Hostnames, c.Server.Hostnames))))
 	if len(c.JWT.AllKeys()) == 0 {
 		c.JWT.Secret, c.JWT.Privileged = secret.New(NewSecret()), true

@@ -1,8 +1,10 @@
 package folder_test
 
 import (
+	"log/slog"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -19,7 +21,7 @@ func TestAServiceAccountNeedsNoAccessToTheHooksJournal(t *testing.T) {
 	site := t.TempDir()
 	cadir, conf, spent := filepath.Join(site, "ca"), filepath.Join(site, "autosign.conf"), filepath.Join(site, "autosign.journal")
 	catest.NewCadir(t, cadir, true)
-	testkit.Must(t, os.WriteFile(conf, []byte("jwt_token: {secret: "+folder.NewSecret()+", journalfile: "+spent+"}"), 0o600))
+	testkit.Must(t, os.WriteFile(conf, []byte("general: {loglevel: warn}\njwt_token: {secret: "+folder.NewSecret()+", journalfile: "+spent+"}"), 0o600))
 	spend := journal.Spend{ID: "spent", Uses: 1, Issued: time.Now(), Expires: time.Now().Add(time.Hour)}
 	testkit.Must(t, journal.At(spent).Spend(t.Context(), journal.Use{Name: "web01.test", At: time.Now()}, spend))
 
@@ -35,8 +37,17 @@ func TestAServiceAccountNeedsNoAccessToTheHooksJournal(t *testing.T) {
 		if got := ca.Config().JWT.JournalFile; got != want {
 			t.Errorf("ca.yaml names the journal %s, want %s", got, want)
 		}
+		if got := ca.Config().General.LogLevel.Level(); got != slog.LevelInfo {
+			t.Errorf("the CA logs at %s, as the hook did", got)
+		}
 		if entry, _, err := ca.Store().Token(t.Context(), spend.ID); err != nil || entry.Used != 1 {
 			t.Errorf("the hook's token has %d uses (%v), want 1", entry.Used, err)
 		}
+	}
+
+	service.Getenv = func(name string) string { return map[string]string{"AUTOSIGN_CONFIG": conf}[name] }
+	found := service.Check(t.Context())
+	if last := found[len(found)-1]; !strings.Contains(last.Fix, "move "+conf+" aside") {
+		t.Errorf("the doctor says %+v", last)
 	}
 }
