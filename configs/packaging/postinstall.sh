@@ -10,7 +10,7 @@ getent passwd autosign-ca >/dev/null ||
 # The package does not own this folder, so no removal touches it.
 if [ ! -e "$data" ]; then
 	install -d -m 0700 -o autosign-ca -g autosign-ca "$data"
-	echo 'Next: ca init --hostname NAME --listen :8140 && systemctl enable --now autosign-ca'
+	echo 'Next: ca init (or ca import CADIR) --hostname NAME --listen :8141, then systemctl enable --now autosign-ca'
 fi
 
 if [ -d /run/systemd/system ]; then
