@@ -3,7 +3,7 @@ export CGO_ENABLED ?= 0
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
 FUZZTIME ?= 1m
 
-.PHONY: docs package vulncheck build build-hsm test lint demo e2e soak fuzz bench clean
+.PHONY: docs package installed vulncheck build build-hsm test lint demo e2e soak fuzz bench clean
 
 build:
 	go build -trimpath -ldflags '-s -w' -o bin/ ./cmd/...
@@ -51,6 +51,11 @@ docs:
 package:
 	rm -rf dist
 	configs/packaging/build.sh dist $(PLATFORMS)
+
+# As root, after "make package".
+installed:
+	test/installed.sh debs dist
+	test/installed.sh go
 
 clean:
 	rm -rf bin dist

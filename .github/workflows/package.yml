@@ -22,6 +22,7 @@ jobs:
           check-latest: true
           cache: false
       - run: make package
+      - run: sudo env "PATH=$PATH" make installed
       - uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
         with:
           name: dist
