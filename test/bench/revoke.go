@@ -64,7 +64,7 @@ func (b *bench) revoke(ctx context.Context) error {
 
 // stormWhileRevoking enrols until `ca revoke` has ended and the agent has its answer.
 func (b *bench) stormWhileRevoking(ctx context.Context, s *server, certificates int, requests []request) (result stormed, err error) {
-	args := []string{"revoke"}
+	args := []string{"revoke", "--yes"}
 	for i := range certificates {
 		args = append(args, hostname(nth(i, certificates)))
 	}
