@@ -4,10 +4,15 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"runtime"
 	"sync"
 )
 
-const maxBatch = 256
+const (
+	maxBatch = 256
+	// Beyond fullEnough, a commit's own cost is too small a share to wait for more.
+	fullEnough = 32
+)
 
 // A Job is one caller's share of a batch.
 type Job[Work any] struct {
@@ -46,12 +51,17 @@ func (q *Queue[Work]) next() (batch []*Job[Work]) {
 	case <-q.closing:
 		return nil
 	}
-	for len(batch) < maxBatch {
+	for before := 0; len(batch) < maxBatch; {
 		select {
 		case j := <-q.jobs:
 			batch = append(batch, j)
 		default:
-			return batch
+			if len(batch) == before || len(batch) >= fullEnough {
+				return batch
+			}
+			// In a storm, this lets requests that are nearly done share the syncs. Otherwise it returns at once.
+			before = len(batch)
+			runtime.Gosched()
 		}
 	}
 	return batch
