@@ -92,6 +92,8 @@ func (s *Server) TLSConfig() *tls.Config {
 		MinVersion: tls.VersionTLS12, ClientAuth: tls.RequestClientCert, GetCertificate: own.get,
 		// Puppet's clients never resume, so tickets would be work for nothing.
 		SessionTicketsDisabled: true,
+		// A certificate is of no use in parts, so it goes in one write.
+		DynamicRecordSizingDisabled: true,
 	}
 }
 
