@@ -74,23 +74,29 @@ func (b *bench) enrolClass(ctx context.Context, c class, peers []peer) error {
 	bars := make([]bar, len(all))
 	var cpu, signature samples
 	err = takeTurns(b.rounds, len(all), func(round, who int) error {
-		before, beforeErr := cpuTime(s.cmd.Process.Pid)
-		result, err := b.stormRound(ctx, all[who].target, round)
-		after, afterErr := cpuTime(s.cmd.Process.Pid)
-		if err := errors.Join(err, beforeErr, afterErr); err != nil {
-			return fmt.Errorf("%s: %w", all[who].label, err)
-		}
 		bars[who].label = all[who].label
-		if bars[who].add(result.rate()); who > 0 {
+		if who > 0 {
+			result, err := b.stormRound(ctx, all[who].target, round)
+			if bars[who].add(result.rate()); err != nil {
+				return fmt.Errorf("%s: %w", all[who].label, err)
+			}
 			return nil
 		}
-		if round == 0 {
+		if _, err := b.share(ctx, round); err != nil { // which is slow the first time
+			return err
+		}
+		// Signatures are timed on both sides of the turn, since a shared machine's speed drifts.
+		early, earlyErr := signatureCost(ctx, yardstick)
+		before, beforeErr := cpuTime(s.cmd.Process.Pid)
+		result, err := b.stormRound(ctx, s.address, round)
+		after, afterErr := cpuTime(s.cmd.Process.Pid)
+		late, lateErr := signatureCost(ctx, yardstick)
+		if bars[who].add(result.rate()); round == 0 {
 			result.enrolled += atOnce // the warming up
 		}
 		cpu.add(milliseconds(after-before) / float64(result.enrolled))
-		cost, err := signatureCost(ctx, yardstick)
-		signature.add(cost)
-		return err
+		signature.add((early + late) / 2)
+		return errors.Join(err, earlyErr, beforeErr, afterErr, lateErr)
 	})
 	if err != nil {
 		return err
