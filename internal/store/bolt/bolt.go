@@ -20,11 +20,13 @@ const (
 	revocations = "revocations" // by serial
 	events      = "events"      // by sequence number
 	refusals    = "refusals"    // by sequence number, the latest only
+	// chains has one record. Its CRL may be megabytes, which a change to a neighbouring record would write anew.
+	chains = "chain"
 )
 
 var format = boltfile.Format{
 	Kind: "CA store", Version: 1, MapSize: 1 << 30,
-	Buckets: []string{nodes, waiting, revocations, events, refusals, journal.EntryBucket, journal.ExpiryBucket},
+	Buckets: []string{nodes, waiting, revocations, events, refusals, chains, journal.EntryBucket, journal.ExpiryBucket},
 	WayBack: "move the data folder aside, and run `ca restore` with your latest backup",
 }
 

@@ -122,3 +122,21 @@ func TestANewerFormatIsRefused(t *testing.T) {
 		t.Fatalf("got %v", err)
 	}
 }
+
+func TestARevocationDoesNotWriteTheCRLAgain(t *testing.T) {
+	s, err := Open(filled(t, 1))
+	testkit.Must(t, err)
+	defer s.Close()
+	written := func() int64 {
+		n, err := view(s, func(tx boltfile.Tx) (int64, error) { return new(tx.DB().Stats().TxStats).GetPageAlloc(), nil })
+		testkit.Must(t, err)
+		return n
+	}
+	const size = 4 << 20
+	testkit.Must(t, s.Commit(t.Context(), store.Change{Chain: &store.Chain{Version: 1, CRLs: [][]byte{make([]byte, size)}}}))
+	before := written()
+	testkit.Must(t, s.Commit(t.Context(), enrolment(2)))
+	if after := written(); before < size || after-before > size/4 {
+		t.Errorf("the CRL took %d bytes, and a revocation %d", before, after-before)
+	}
+}

@@ -82,7 +82,7 @@ func readHead(tx boltfile.Tx) (store.Head, error) {
 func (s *Store) Chain(context.Context) (store.Chain, error) { return view(s, readChain) }
 
 func readChain(tx boltfile.Tx) (store.Chain, error) {
-	chain, _, err := boltfile.Get[store.Chain](tx, boltfile.Meta, "chain")
+	chain, _, err := boltfile.Get[store.Chain](tx, chains, "chain")
 	head, headErr := readHead(tx)
 	chain.Version = head.ChainVersion
 	return chain, cmp.Or(err, headErr)

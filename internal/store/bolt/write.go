@@ -126,7 +126,7 @@ func write(tx boltfile.Tx, c store.Change) error {
 	)
 	if c.Chain != nil {
 		count.ChainVersion++
-		err = errors.Join(err, boltfile.Put(tx, boltfile.Meta, "chain", c.Chain))
+		err = errors.Join(err, boltfile.Put(tx, chains, "chain", c.Chain))
 	}
 	if err != nil || count == before {
 		return err
