@@ -43,18 +43,10 @@ func (a *Authority) takeIn(ctx context.Context, file journal.File) error {
 	if _, marks, err := a.store.Token(ctx, ""); err != nil || marks.TakenIn == seen {
 		return err
 	}
-	const batch = 10_000
-	var change store.Change
-	marks, err := file.Entries(ctx, func(e journal.Entry) (err error) {
-		if change.Tokens = append(change.Tokens, e); len(change.Tokens) == batch {
-			err, change.Tokens = a.store.Commit(ctx, change), nil
-		}
-		return err
-	})
+	change, err := store.TakeIn(ctx, file, func(c store.Change) error { return a.store.Commit(ctx, c) })
 	if err != nil {
 		return err
 	}
-	change.Marks = marks
 	change.Marks.TakenIn = seen
 	return a.store.Commit(ctx, change)
 }

@@ -242,17 +242,10 @@ func (m *importer) fill(ctx context.Context, add func(store.Change) error) error
 	if err != nil {
 		return err
 	}
-	var last store.Change
-	last.Marks, err = journal.At(cmp.Or(m.spent, c.JWT.JournalFile)).Entries(ctx, func(e journal.Entry) (err error) {
-		if last.Tokens = append(last.Tokens, e); len(last.Tokens) == 10_000 {
-			err, last.Tokens = add(last), nil
-		}
-		return err
-	})
+	last, err := store.TakeIn(ctx, journal.At(cmp.Or(m.spent, c.JWT.JournalFile)), add)
 	if err != nil {
 		return fmt.Errorf("taking in the tokens that the hook or the gem spent: %w", err)
 	}
-	last.Marks.TakenIn = ""
 	from, _ := filepath.Abs(m.source.Path)
 	last.Events = []store.Event{{At: m.Now, Action: store.Imported, By: m.By, Detail: fmt.Sprintf("from %s; certificates: %d", from, m.nodes.Certificates)}}
 	return add(last)

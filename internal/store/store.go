@@ -113,14 +113,17 @@ type Chain struct {
 	Revision int64 `json:"revision,omitempty"`
 }
 
-// Collect gathers what an iterator yields.
-func Collect[T any](items iter.Seq2[T, error]) ([]T, error) {
-	var all []T
-	for item, err := range items {
-		if err != nil {
-			return nil, err
+// TakeIn hands add the entries of a hook's journal, in steps. It returns the
+// last step, which has the marks, for the caller to complete and commit.
+func TakeIn(ctx context.Context, file journal.File, add func(Change) error) (last Change, err error) {
+	const step = 10_000
+	marks, err := file.Entries(ctx, func(e journal.Entry) (err error) {
+		if last.Tokens = append(last.Tokens, e); len(last.Tokens) == step {
+			err, last.Tokens = add(last), nil
 		}
-		all = append(all, item)
-	}
-	return all, nil
+		return err
+	})
+	last.Marks = marks
+	last.Marks.TakenIn = "" // which was the journal's note about the gem's file
+	return last, err
 }

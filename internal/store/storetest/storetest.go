@@ -138,8 +138,11 @@ func (s *suite) race(n int, change func(i int) store.Change, lost func(error) bo
 
 func collect[T any](s *suite, items iter.Seq2[T, error]) []T {
 	s.Helper()
-	all, err := store.Collect(items)
-	testkit.Must(s, err)
+	var all []T
+	for item, err := range items {
+		testkit.Must(s, err)
+		all = append(all, item)
+	}
 	return all
 }
 
