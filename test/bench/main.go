@@ -1,3 +1,5 @@
+//go:build linux
+
 // Command bench measures the built programs, beside any other Puppet CA on
 // loopback and any other hook. It runs on Linux. See docs/performance.md.
 package main

@@ -1,21 +1,39 @@
+//go:build linux
+
 package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io"
+	"os"
+	"path/filepath"
 
+	"golang.org/x/sys/unix"
+
+	"github.com/autosignca/autosign-ca/internal/folder"
 	"github.com/autosignca/autosign-ca/internal/pki"
 )
 
 // A storeSite is a CA's folder, and what was measured on it.
 type storeSite struct {
-	dir                      string
+	dir string
+	// cache settles, before each turn, how much of the store the kernel holds in memory.
+	cache                    func(*os.File) error
 	startup, list, rate, mib samples
 }
 
+func cacheAll(f *os.File) error {
+	_, err := io.Copy(io.Discard, f)
+	return err
+}
+
+func cacheNone(f *os.File) error { return unix.Fadvise(int(f.Fd()), 0, 0, unix.FADV_DONTNEED) }
+
 // fullStore compares a full CA with an empty one. Both have P-256 keys, behind which the store's cost cannot hide.
 func (b *bench) fullStore(ctx context.Context) (err error) {
-	var empty, full storeSite
+	empty, full, cold := storeSite{cache: cacheAll}, storeSite{cache: cacheAll}, storeSite{cache: cacheNone}
 	c := contents{key: pki.P256, waiting: 3}
 	empty.dir = b.scratch + "/empty"
 	if err := c.create(ctx, empty.dir); err != nil {
@@ -25,8 +43,13 @@ func (b *bench) fullStore(ctx context.Context) (err error) {
 	if full.dir, err = b.kept(fmt.Sprint("store-", b.million), func(dir string) error { return c.create(ctx, dir) }); err != nil {
 		return err
 	}
-	sites := []*storeSite{&empty, &full}
-	if err := takeTurns(b.rounds, 2, func(round, who int) error { return b.storeTurn(ctx, sites[who], round) }); err != nil {
+	cold.dir = full.dir
+	sites := []*storeSite{&empty, &full, &cold}
+	// Two sites share a store, so each turn has requests of its own.
+	each := *b
+	each.rounds, each.requests = 2*b.rounds, nil
+	err = takeTurns(b.rounds, len(sites), func(round, who int) error { return each.storeTurn(ctx, sites[who], 2*round+who/2) })
+	if err != nil {
 		return err
 	}
 	b.table("With %d certificates stored", b.million)
@@ -36,6 +59,7 @@ func (b *bench) fullStore(ctx context.Context) (err error) {
 		goal        goal
 	}{
 		{"Enrolments a second", empty.rate, full.rate, goal{atLeast: 0.8}},
+		{"The same, read from the disk", empty.rate, cold.rate, goal{atLeast: 0.8}},
 		{"Start-up, ms", empty.startup, full.startup, goal{atMost: 2}},
 		{"`ca list` of three waiting requests, ms", empty.list, full.list, goal{atMost: 2}},
 	} {
@@ -49,6 +73,13 @@ func (b *bench) fullStore(ctx context.Context) (err error) {
 // storeTurn starts the CA anew, so the storm meets whatever it does in the background after a start.
 func (b *bench) storeTurn(ctx context.Context, site *storeSite, round int) error {
 	if _, err := b.share(ctx, round); err != nil { // which is slow the first time
+		return err
+	}
+	file, err := os.Open(filepath.Join(site.dir, folder.StoreFile))
+	if err == nil {
+		err = errors.Join(site.cache(file), file.Close())
+	}
+	if err != nil {
 		return err
 	}
 	s, err := b.serve(ctx, site.dir)
