@@ -116,7 +116,7 @@ func (db *DB) open(options *bolt.Options) error {
 			return damage("it is empty")
 		}
 		options.Timeout = time.Second
-		db.db, err = bolt.Open(db.path, 0o600, options)
+		db.db, err = openBolt(db.path, options)
 		if _, named := errors.AsType[*fs.PathError](err); err == nil || named {
 			return err
 		}
@@ -128,6 +128,21 @@ func (db *DB) open(options *bolt.Options) error {
 		}
 		return damage(err.Error())
 	})
+}
+
+// openBolt lets go of the file if damage makes bbolt panic, which would leave it locked until the process ends.
+func openBolt(path string, options *bolt.Options) (db *bolt.DB, err error) {
+	var file *os.File
+	options.OpenFile = func(name string, flag int, mode fs.FileMode) (_ *os.File, err error) {
+		file, err = os.OpenFile(name, flag, mode)
+		return file, err
+	}
+	defer func() {
+		if db == nil && err == nil {
+			durable.Release(file)
+		}
+	}()
+	return bolt.Open(path, 0o600, options)
 }
 
 func (db *DB) checkFile(tx Tx) error {

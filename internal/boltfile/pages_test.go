@@ -67,3 +67,20 @@ func TestALoopOfPagesIsDamage(t *testing.T) {
 	binary.NativeEndian.PutUint64(child, uint64(id))
 	wantDamage(t, "a loop", data, key(0))
 }
+
+// bbolt panics over it inside Open, with the file locked.
+func TestADamagedFreeListIsReportedEachTime(t *testing.T) {
+	path, size := filled(t), os.Getpagesize()
+	data, err := os.ReadFile(path)
+	must(t, err)
+	const freeListField = 48
+	for _, header := range []int{0, size} {
+		clear(data[int(binary.NativeEndian.Uint64(data[header+freeListField:]))*size:][:headerSize])
+	}
+	must(t, os.WriteFile(path, data, 0o600))
+	for range 2 {
+		if err := readAll(path); !errors.Is(err, ErrDamaged) {
+			t.Fatalf("got %v", err)
+		}
+	}
+}

@@ -58,3 +58,9 @@ func rootOwns(path string) bool {
 func markInUse(f *os.File) { _ = syscall.Flock(int(f.Fd()), syscall.LOCK_EX) }
 
 func closeBeforeRename(*os.File) {}
+
+// Release unlocks and closes a file. Closing alone keeps the lock for as long as the file is mapped.
+func Release(f *os.File) {
+	_ = syscall.Flock(int(f.Fd()), syscall.LOCK_UN)
+	_ = f.Close()
+}

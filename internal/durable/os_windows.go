@@ -18,3 +18,6 @@ func rootOwns(string) bool { return false }
 // An open file can be neither removed nor renamed here.
 func markInUse(*os.File)           {}
 func closeBeforeRename(f *os.File) { _ = f.Close() }
+
+// Release closes a file, which unlocks it.
+func Release(f *os.File) { _ = f.Close() }
