@@ -86,7 +86,7 @@ func (a *Authority) loadChain(ctx context.Context) (*Chain, error) {
 }
 
 // CRLs returns a chain whose CRLs hold every revocation made before the call.
-// They are rebuilt only when someone asks, so a thousand revocations cost one rebuild.
+// They are rebuilt only when someone asks, so many revocations share one rebuild.
 func (a *Authority) CRLs(ctx context.Context) (*Chain, error) {
 	chain, head, err := a.current(ctx)
 	if err != nil || a.covers(chain, head) {
