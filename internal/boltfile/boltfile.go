@@ -155,7 +155,7 @@ func (db *DB) checkFile(tx Tx) error {
 		return damage("it is cut short")
 	}
 	// With one header damaged bbolt falls back to the other, and so forgets the last commit.
-	const start, end = 16, 72
+	const start, freeList, txID, end = 16, 48, 64, 72
 	for page := range 2 {
 		var header [end + 8]byte
 		if _, err := f.ReadAt(header[:], int64(page*db.db.Info().PageSize)); err != nil {
@@ -165,6 +165,9 @@ func (db *DB) checkFile(tx Tx) error {
 		_, _ = sum.Write(header[start:end])
 		if sum.Sum64() != binary.NativeEndian.Uint64(header[end:]) {
 			return damage("one of its headers is overwritten")
+		}
+		if binary.NativeEndian.Uint64(header[txID:]) == uint64(tx.ID()) {
+			tx.page(binary.NativeEndian.Uint64(header[freeList:]))
 		}
 	}
 	found, _, err := Get[stamp](tx, Meta, "format")

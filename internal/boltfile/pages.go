@@ -27,6 +27,7 @@ type page []byte
 
 func (p page) isBranch() bool { return binary.NativeEndian.Uint16(p[8:]) == branchFlag }
 func (p page) count() int     { return int(binary.NativeEndian.Uint16(p[10:])) }
+func (p page) overflow() int  { return int(binary.NativeEndian.Uint32(p[12:])) }
 
 // entry gives the offset and the size of a key, and the bytes that describe its value or child.
 func (p page) entry(i int) (start, size int, rest []byte) {
@@ -59,7 +60,24 @@ func (p page) above(key []byte) int {
 func (tx Tx) page(id uint64) page {
 	info := tx.DB().Info()
 	file := unsafe.Slice((*byte)(unsafe.Add(nil, info.Data)), tx.Size())
-	return file[id*uint64(info.PageSize):]
+	// Slicing fails on a wild length, over which bbolt would loop for minutes.
+	p := page(file[id*uint64(info.PageSize):])
+	return p[:(1+p.overflow())*info.PageSize]
+}
+
+// node is page for a branch or a leaf. Were it longer than its entries need, a write would free the pages behind it.
+func (tx Tx) node(id uint64) page {
+	p, end := tx.page(id), 0
+	if p.count() > 0 {
+		start, size, rest := p.entry(p.count() - 1)
+		if end = start + size; !p.isBranch() {
+			end += int(binary.NativeEndian.Uint32(rest))
+		}
+	}
+	if end > len(p) || end < len(p)-tx.DB().Info().PageSize {
+		panic("a page has the wrong length")
+	}
+	return p
 }
 
 // descend checks the pages from p down to the leaf where key belongs. It returns
@@ -78,7 +96,7 @@ func (tx Tx) descend(p page, key []byte) (value, next []byte) {
 			next = p.key(i)
 		}
 		_, _, child := p.entry(i - 1)
-		p = tx.page(binary.NativeEndian.Uint64(child))
+		p = tx.node(binary.NativeEndian.Uint64(child))
 	}
 	panic("its pages form a loop")
 }
@@ -86,11 +104,11 @@ func (tx Tx) descend(p page, key []byte) (value, next []byte) {
 // at returns a bucket, having checked its pages on the way to key, and where the next leaf begins.
 func (tx Tx) at(bucket string, key []byte) (b *bolt.Bucket, next []byte) {
 	if b = tx.In(bucket); b.Root() != 0 {
-		_, next = tx.descend(tx.page(uint64(b.Root())), key)
+		_, next = tx.descend(tx.node(uint64(b.Root())), key)
 		return b, next
 	}
 	// A small bucket is a value in the root bucket, and a new one is not stored yet.
-	if value, _ := tx.descend(tx.page(uint64(tx.Cursor().Bucket().Root())), []byte(bucket)); value != nil {
+	if value, _ := tx.descend(tx.node(uint64(tx.Cursor().Bucket().Root())), []byte(bucket)); value != nil {
 		tx.descend(value[bucketSize:], key)
 	}
 	return b, nil

@@ -58,6 +58,16 @@ func TestAWrongCountHidesNoRecord(t *testing.T) {
 	}
 }
 
+func TestAWrongLengthOfAPageIsDamage(t *testing.T) {
+	data, err := os.ReadFile(filled(t))
+	must(t, err)
+	leaf := bytes.Index(data, []byte("value-200")) / os.Getpagesize() * os.Getpagesize()
+	for _, overflow := range []uint32{1, 1 << 30} {
+		binary.NativeEndian.PutUint32(data[leaf+12:], overflow)
+		wantDamage(t, "a leaf", data, key(200))
+	}
+}
+
 // bbolt would follow it until the stack overflows, which nothing can recover from.
 func TestALoopOfPagesIsDamage(t *testing.T) {
 	data, err := os.ReadFile(filled(t))
