@@ -58,6 +58,29 @@ func TestAWrongCountHidesNoRecord(t *testing.T) {
 	}
 }
 
+func TestAFirstKeyOfNoLengthIsDamage(t *testing.T) {
+	data, err := os.ReadFile(filled(t))
+	must(t, err)
+	const keySizeField = headerSize + 8
+	clear(data[bytes.Index(data, []byte(`"value-0"`))/os.Getpagesize()*os.Getpagesize()+keySizeField:][:4])
+	path := filepath.Join(t.TempDir(), "f.db")
+	must(t, os.WriteFile(path, data, 0o600))
+	db, err := Open(path, format, true)
+	must(t, err)
+	defer db.Close()
+	err = db.View(func(tx Tx) error {
+		for k, v := range After(tx, "b", "") {
+			if _, err := Decode[string](k, v); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	if !errors.Is(err, ErrDamaged) {
+		t.Errorf("a scan gave %v", err)
+	}
+}
+
 func TestAWrongLengthOfAPageIsDamage(t *testing.T) {
 	data, err := os.ReadFile(filled(t))
 	must(t, err)

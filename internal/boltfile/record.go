@@ -72,7 +72,10 @@ func checkNeighbour(key, value []byte, inOrder bool) error {
 // After yields a bucket's keys and undecoded values that sort after key.
 func After(tx Tx, bucket, key string) iter.Seq2[[]byte, []byte] {
 	return func(yield func(k, v []byte) bool) {
-		start := []byte(key + "\x00")
+		start := []byte(key)
+		if key != "" { // else a first key that damage has emptied would be passed over
+			start = append(start, 0)
+		}
 		b, unchecked := tx.at(bucket, start)
 		cursor := b.Cursor()
 		for k, v := cursor.Seek(start); ; k, v = cursor.Next() {
