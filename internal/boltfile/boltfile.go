@@ -167,7 +167,7 @@ func (db *DB) checkFile(tx Tx) error {
 			return damage("one of its headers is overwritten")
 		}
 		if binary.NativeEndian.Uint64(header[txID:]) == uint64(tx.ID()) {
-			tx.page(binary.NativeEndian.Uint64(header[freeList:]))
+			tx.page(binary.NativeEndian.Uint64(header[freeList:])) // which panics on a wild length
 		}
 	}
 	found, _, err := Get[stamp](tx, Meta, "format")
