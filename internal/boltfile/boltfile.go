@@ -184,12 +184,12 @@ func (db *DB) checkFile(tx Tx) error {
 
 // View runs a read transaction.
 func (db *DB) View(fn func(Tx) error) error {
-	return db.guard(func() error { return db.db.View(func(tx *bolt.Tx) error { return fn(Tx{tx}) }) })
+	return db.guard(func() error { return db.db.View(func(tx *bolt.Tx) error { return fn(Tx{Tx: tx}) }) })
 }
 
 // Update runs a write transaction, which is durable when it returns nil.
 func (db *DB) Update(fn func(Tx) error) error {
-	return db.guard(func() error { return db.db.Update(func(tx *bolt.Tx) error { return fn(Tx{tx}) }) })
+	return db.guard(func() error { return db.db.Update(func(tx *bolt.Tx) error { return fn(Tx{Tx: tx}) }) })
 }
 
 // Path names the file, which inside Create is the temporary one.

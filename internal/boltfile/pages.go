@@ -60,9 +60,19 @@ func (p page) above(key []byte) int {
 func (tx Tx) page(id uint64) page {
 	info := tx.DB().Info()
 	file := unsafe.Slice((*byte)(unsafe.Add(nil, info.Data)), tx.Size())
-	// Slicing fails on a wild length, over which bbolt would loop for minutes.
 	p := page(file[id*uint64(info.PageSize):])
-	return p[:(1+p.overflow())*info.PageSize]
+	tx.await(p[:info.PageSize])
+	// Slicing fails on a wild length, over which bbolt would loop for minutes.
+	p = p[:(1+p.overflow())*info.PageSize]
+	tx.await(p[info.PageSize:])
+	return p
+}
+
+// await lets others work while the disk reads for a lookup.
+func (tx Tx) await(mapped []byte) {
+	if tx.yields && len(mapped) > 0 {
+		fetch(mapped)
+	}
 }
 
 // node is page for a branch or a leaf. Were it longer than its entries need, a write would free the pages behind it.
@@ -80,20 +90,31 @@ func (tx Tx) node(id uint64) page {
 	return p
 }
 
-// descend checks the pages from p down to the leaf where key belongs. It returns
-// that key's value, if any, and where the next leaf begins, or nil after the last.
-func (tx Tx) descend(p page, key []byte) (value, next []byte) {
+// A place is where a key belongs.
+type place struct {
+	// value is the key's, if it is there.
+	value []byte
+	// next is where the next leaf begins, or nil after the last.
+	next []byte
+	// beyond is set if the key sorts after all that its leaf holds.
+	beyond bool
+}
+
+// descend checks the pages from p down to the leaf where key belongs.
+func (tx Tx) descend(p page, key []byte) (found place) {
 	for range maxDepth {
 		i := p.above(key)
 		if !p.isBranch() {
 			if i > 0 && bytes.Equal(p.key(i-1), key) {
 				start, size, rest := p.entry(i - 1)
-				value = p[start+size:][:binary.NativeEndian.Uint32(rest)]
+				found.value = p[start+size:][:binary.NativeEndian.Uint32(rest)]
+			} else {
+				found.beyond = i == p.count()
 			}
-			return value, next
+			return found
 		}
 		if i = max(i, 1); i < p.count() {
-			next = p.key(i)
+			found.next = p.key(i)
 		}
 		_, _, child := p.entry(i - 1)
 		p = tx.node(binary.NativeEndian.Uint64(child))
@@ -101,15 +122,15 @@ func (tx Tx) descend(p page, key []byte) (value, next []byte) {
 	panic("its pages form a loop")
 }
 
-// at returns a bucket, having checked its pages on the way to key, and where the next leaf begins.
-func (tx Tx) at(bucket string, key []byte) (b *bolt.Bucket, next []byte) {
-	if b = tx.In(bucket); b.Root() != 0 {
-		_, next = tx.descend(tx.node(uint64(b.Root())), key)
-		return b, next
+// at returns a bucket, having checked its pages on the way to key.
+func (tx Tx) at(bucket string, key []byte) (*bolt.Bucket, place) {
+	b := tx.In(bucket)
+	if b.Root() != 0 {
+		return b, tx.descend(tx.node(uint64(b.Root())), key)
 	}
 	// A small bucket is a value in the root bucket, and a new one is not stored yet.
-	if value, _ := tx.descend(tx.node(uint64(tx.Cursor().Bucket().Root())), []byte(bucket)); value != nil {
+	if value := tx.descend(tx.node(uint64(tx.Cursor().Bucket().Root())), []byte(bucket)).value; value != nil {
 		tx.descend(value[bucketSize:], key)
 	}
-	return b, nil
+	return b, place{}
 }

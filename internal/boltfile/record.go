@@ -13,7 +13,11 @@ import (
 
 // A Tx is a transaction whose records are JSON behind a checksum of key and
 // value, since bbolt itself does not notice a flipped bit.
-type Tx struct{ *bolt.Tx }
+type Tx struct {
+	*bolt.Tx
+	// yields is set for a reader's lookup. Everyone waits for the writer, and a scan's cursor reads ahead of our checks.
+	yields bool
+}
 
 // In returns a bucket of the file's format.
 func (tx Tx) In(bucket string) *bolt.Bucket {
@@ -42,7 +46,11 @@ func Delete(tx Tx, bucket, key string) error {
 
 // Get returns a record, or the zero value and false.
 func Get[T any](tx Tx, bucket, key string) (record T, found bool, err error) {
-	b, _ := tx.at(bucket, []byte(key))
+	tx.yields = !tx.Writable()
+	b, here := tx.at(bucket, []byte(key))
+	if here.beyond && here.next != nil { // where Seek will go on to
+		tx.at(bucket, here.next)
+	}
 	cursor := b.Cursor()
 	k, v := cursor.Seek([]byte(key))
 	if k != nil && string(k) == key {
@@ -76,11 +84,11 @@ func After(tx Tx, bucket, key string) iter.Seq2[[]byte, []byte] {
 		if key != "" { // else a first key that damage has emptied would be passed over
 			start = append(start, 0)
 		}
-		b, unchecked := tx.at(bucket, start)
+		b, checked := tx.at(bucket, start)
 		cursor := b.Cursor()
 		for k, v := cursor.Seek(start); ; k, v = cursor.Next() {
-			for unchecked != nil && (k == nil || bytes.Compare(k, unchecked) >= 0) {
-				_, unchecked = tx.at(bucket, unchecked)
+			for checked.next != nil && (k == nil || bytes.Compare(k, checked.next) >= 0) {
+				_, checked = tx.at(bucket, checked.next)
 			}
 			if k == nil || !yield(k, v) {
 				return

@@ -1,0 +1,48 @@
+package boltfile
+
+import (
+	"bytes"
+	"errors"
+	"os"
+	"runtime"
+	"sync/atomic"
+	"testing"
+
+	"golang.org/x/sys/unix"
+)
+
+// uncached opens a filled file of which the kernel holds no record, and returns the page of one.
+func uncached(t *testing.T) (db *DB, leaf []byte) {
+	path := filled(t)
+	data, err := os.ReadFile(path)
+	must(t, err)
+	f, err := os.Open(path)
+	must(t, err)
+	defer f.Close()
+	db, err = Open(path, format, true)
+	must(t, err)
+	t.Cleanup(func() { must(t, db.Close()) })
+	must(t, db.View(func(tx Tx) error {
+		whole := []byte(tx.page(0))[:tx.Size()]
+		leaf = whole[bytes.Index(data, []byte("value-200"))&-os.Getpagesize():][:os.Getpagesize()]
+		return errors.Join(unix.Madvise(whole, unix.MADV_DONTNEED), unix.Fadvise(int(f.Fd()), 0, 0, unix.FADV_DONTNEED))
+	}))
+	if cached(leaf) {
+		t.Skip("this file system keeps its files in memory")
+	}
+	return db, leaf
+}
+
+func TestALookupOnDiskLetsOthersRun(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
+	db, leaf := uncached(t)
+	must(t, db.View(func(tx Tx) error {
+		var ran atomic.Bool
+		go ran.Store(true)
+		value, _, err := Get[string](tx, "b", key(200))
+		if value != "value-200" || !ran.Load() || !cached(leaf) {
+			t.Errorf("got %q; the other goroutine ran: %v; the page is cached: %v", value, ran.Load(), cached(leaf))
+		}
+		return err
+	}))
+}
