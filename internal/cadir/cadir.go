@@ -5,11 +5,13 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
 
+	"github.com/autosignca/autosign-ca/internal/csr"
 	"github.com/autosignca/autosign-ca/internal/pki"
 	"github.com/autosignca/autosign-ca/internal/yamlfile"
 )
@@ -76,19 +78,29 @@ func readFile(path string) ([]byte, error) {
 	return yamlfile.ReadFile(path, 1)
 }
 
-// names lists the certnames that have a file in one of the two folders.
-func (d *Dir) names(folder string) ([]string, error) {
-	entries, err := os.ReadDir(d.File(folder))
+// names visits the certnames that have a file in one of the two folders, in no order.
+func (d *Dir) names(folder string, visit func(name string)) error {
+	// The slash keeps a pipe from being opened.
+	dir, err := os.Open(d.File(folder) + "/")
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
+		return nil
+	} else if err != nil {
+		return err
 	}
-	var found []string
-	for _, entry := range entries {
-		if name, isPEM := strings.CutSuffix(entry.Name(), ".pem"); isPEM && !strings.HasPrefix(entry.Name(), ".") {
-			found = append(found, name)
+	defer dir.Close()
+	for {
+		files, err := dir.Readdirnames(pageSize)
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		for _, file := range files {
+			if name, isPEM := strings.CutSuffix(file, ".pem"); isPEM && !strings.HasPrefix(file, ".") {
+				visit(name)
+			}
 		}
 	}
-	return found, err
 }
 
 // certificate reads a name's file in signed/.
@@ -102,4 +114,13 @@ func (d *Dir) certificate(name string) (*x509.Certificate, error) {
 		return nil, err
 	}
 	return certs[0], nil
+}
+
+// request reads a name's file in requests/.
+func (d *Dir) request(name string) (*csr.Request, error) {
+	data, err := readFile(d.File(requestsDir, name+".pem"))
+	if err != nil {
+		return nil, err
+	}
+	return csr.Parse(name, data)
 }

@@ -36,8 +36,9 @@ type ImportOptions struct {
 	// SkipUnreadable leaves out what cannot be read, which is otherwise an error.
 	SkipUnreadable bool
 	// By is the operator, for the nodes' records.
-	By       string
-	Now      time.Time
+	By  string
+	Now time.Time
+	// Progress counts the files of certificates and requests.
 	Progress func(done, total int)
 	// Note tells the operator of something that was left out.
 	Note func(format string, args ...any)
@@ -50,7 +51,7 @@ type Totals struct {
 	Earlier int
 }
 
-// An Import reads one cadir's nodes. Only the index of serials grows with their number.
+// An Import reads one cadir's nodes. Its memory grows with the CRL alone.
 type Import struct {
 	ImportOptions
 	Totals
@@ -58,14 +59,15 @@ type Import struct {
 	chain pki.Chain
 
 	revoked    map[store.Serial]store.Revocation
-	earlier    map[string][]store.Issued
 	unreadable []string
 	failures   int
+	// found and done count the files of certificates and requests.
+	found, done int
 }
 
 // Import prepares to read the nodes of chain's signing CA, whose CRL is crl.
 func (d *Dir) Import(chain pki.Chain, crl *x509.RevocationList, o ImportOptions) *Import {
-	m := &Import{ImportOptions: o, dir: d, chain: chain, revoked: map[store.Serial]store.Revocation{}, earlier: map[string][]store.Issued{}}
+	m := &Import{ImportOptions: o, dir: d, chain: chain, revoked: map[store.Serial]store.Revocation{}}
 	for _, entry := range crl.RevokedCertificateEntries {
 		serial := store.SerialOf(entry.SerialNumber)
 		m.revoked[serial] = store.Revocation{Serial: serial, At: entry.RevocationTime}
@@ -88,42 +90,23 @@ func (m *Import) Unreadable(path string, err error) {
 	}
 }
 
-// Fill passes the nodes and the revocations to add.
-func (m *Import) Fill(ctx context.Context, add func(store.Change) error) error {
-	signed, err := m.dir.names(signedDir)
-	requested, requestsErr := m.dir.names(requestsDir)
-	if err := errors.Join(err, requestsErr); err != nil {
-		return err
-	}
-	if listed := m.readInventory(); listed == 0 && len(signed) > 0 {
-		m.Note("found no certificate in %s, so revoking a name will miss any earlier one that it has", m.dir.File(inventoryFile))
-	}
-	if len(m.earlier) > 0 && !m.dir.Has(signedDir) { // a copy that is not whole would leave every name free
-		m.Unreadable(m.dir.File(signedDir), fmt.Errorf("the folder is missing, though %s lists valid certificates", inventoryFile))
-	}
-	slices.Sort(signed)
-	slices.Sort(requested)
-	all := slices.Concat(signed, requested, slices.Collect(maps.Keys(m.earlier)))
-	slices.Sort(all)
-	all = slices.Compact(all)
-	done := 0
-	for page := range slices.Chunk(all, pageSize) {
+// Fill passes the nodes and the revocations to add. It may write to the folder scratch, and leaves nothing there.
+func (m *Import) Fill(ctx context.Context, scratch string, add func(store.Change) error) error {
+	err := byName(ctx, scratch, m.list, func(page []holding) error {
 		var change store.Change
-		for _, f := range m.readPage(page, signed, requested) {
+		for _, f := range m.readPage(page) {
 			if node := m.node(f); !node.IsEmpty() {
 				change.Nodes = append(change.Nodes, node)
 			}
 		}
-		if err := ctx.Err(); err != nil {
+		m.Progress(m.done, m.found)
+		if err := ctx.Err(); err != nil || m.failures > 0 { // the rest is then read only to name all that is wrong at once
 			return err
 		}
-		if m.failures == 0 { // else the rest is read only to name all that is wrong at once
-			if err := add(change); err != nil {
-				return err
-			}
-		}
-		done += len(page)
-		m.Progress(done, len(all))
+		return add(change)
+	})
+	if err != nil {
+		return err
 	}
 	if m.failures > maxNamed {
 		m.unreadable = append(m.unreadable, fmt.Sprintf("and %d more", m.failures-maxNamed))
@@ -154,14 +137,34 @@ func (m *Import) revocation(serial store.Serial, notAfter time.Time) (store.Revo
 	return r, revoked
 }
 
-func (m *Import) readInventory() (listed int) {
+// list indexes both folders and the inventory.
+func (m *Import) list(x index) error {
+	signed := 0
+	err := errors.Join(
+		m.dir.names(signedDir, func(name string) { x.addFile(name, signedDir); signed++ }),
+		m.dir.names(requestsDir, func(name string) { x.addFile(name, requestsDir); m.found++ }),
+	)
+	if m.found += signed; err != nil {
+		return err
+	}
+	listed, valid := m.readInventory(x)
+	if listed == 0 && signed > 0 {
+		m.Note("found no certificate in %s, so revoking a name will miss any earlier one that it has", m.dir.File(inventoryFile))
+	}
+	if valid > 0 && !m.dir.Has(signedDir) { // a copy that is not whole would leave every name free
+		m.Unreadable(m.dir.File(signedDir), fmt.Errorf("the folder is missing, though %s lists valid certificates", inventoryFile))
+	}
+	return nil
+}
+
+func (m *Import) readInventory(x index) (listed, valid int) {
 	path := m.dir.File(inventoryFile)
 	file, err := os.Open(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		return 0
+		return 0, 0
 	} else if err != nil {
 		m.Unreadable(path, err)
-		return 0
+		return 0, 0
 	}
 	defer file.Close()
 	readInventory(file, func(item Item) {
@@ -172,40 +175,41 @@ func (m *Import) readInventory() (listed int) {
 		if revoked || itself || m.Now.After(item.NotAfter.Add(duration.Day)) || names.Check(item.Name) != nil {
 			return
 		}
-		name := strings.Clone(item.Name) // or it would keep its whole line in memory
-		m.earlier[name] = append(m.earlier[name], store.Issued{Serial: item.Serial, NotAfter: item.NotAfter})
+		valid++
+		x.addIssued(item)
 	}, func(err error) { m.Unreadable(path, err) })
-	return listed
+	return listed, valid
 }
 
 // files are what the two folders hold for one name.
 type files struct {
-	name                string
+	holding
 	cert                *x509.Certificate
 	request             *csr.Request
 	certErr, requestErr error
 }
 
 // readPage uses every processor, since checking signatures is most of an import's work.
-func (m *Import) readPage(page, signed, requested []string) []files {
+func (m *Import) readPage(page []holding) []files {
 	read := make([]files, len(page))
 	var workers errgroup.Group
 	workers.SetLimit(runtime.GOMAXPROCS(0))
-	for i, name := range page {
-		workers.Go(func() error {
-			f := &read[i]
-			f.name = name
-			if _, has := slices.BinarySearch(signed, name); has {
-				f.cert, f.certErr = m.certificate(name)
-			}
-			if _, has := slices.BinarySearch(requested, name); has {
-				var data []byte
-				if data, f.requestErr = readFile(m.dir.File(requestsDir, name+".pem")); f.requestErr == nil {
-					f.request, f.requestErr = csr.Parse(name, data)
-				}
-			}
-			return nil
-		})
+	for i, h := range page {
+		f := &read[i]
+		if f.holding = h; h.signed {
+			m.done++
+			workers.Go(func() error {
+				f.cert, f.certErr = m.certificate(h.name)
+				return nil
+			})
+		}
+		if h.requested {
+			m.done++
+			workers.Go(func() error {
+				f.request, f.requestErr = m.dir.request(h.name)
+				return nil
+			})
+		}
 	}
 	_ = workers.Wait() // each keeps its own errors
 	return read
@@ -231,7 +235,7 @@ func (m *Import) certificate(name string) (*x509.Certificate, error) {
 
 func (m *Import) node(f files) store.Node {
 	node, earlier := store.Node{Name: f.name}, map[store.Serial]time.Time{}
-	for _, issued := range m.earlier[f.name] {
+	for _, issued := range f.issued {
 		earlier[issued.Serial] = issued.NotAfter
 	}
 	if f.certErr != nil {

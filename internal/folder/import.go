@@ -234,7 +234,7 @@ func (m *importer) fill(ctx context.Context, add func(store.Change) error) error
 	if err := add(store.Change{Chain: &m.chain}); err != nil {
 		return err
 	}
-	if err := m.nodes.Fill(ctx, add); err != nil {
+	if err := m.nodes.Fill(ctx, m.Dir, add); err != nil {
 		return err
 	}
 	// Taken in now, since the folder may go to a host that lacks the journal.

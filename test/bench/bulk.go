@@ -66,7 +66,8 @@ func (b *bench) bulk(ctx context.Context) (err error) {
 	for _, s := range steps {
 		b.line(s.seconds[1], goal{}, "`ca %s`, s", s.name)
 		b.line(s.seconds[1].over(s.seconds[0]), goal{atMost: 12}, "… times as long (%s s)", number(s.seconds[0].median()))
-		b.line(s.mib[1], goal{}, "… memory, MiB (%s)", number(s.mib[0].median()))
+		b.line(s.mib[1], goal{}, "… memory, MiB")
+		b.line(s.mib[1].over(s.mib[0]), goal{atMost: 1.5}, "… times as much (%s MiB)", number(s.mib[0].median()))
 	}
 	return nil
 }

@@ -43,7 +43,7 @@ and those above it, and ca_crl.pem with a CRL of each CA above it.`,
 		if err := parseSettings(); err != nil {
 			return err
 		}
-		progress := a.Progress("names imported")
+		progress := a.Progress("files imported")
 		defer progress.Done()
 		o.By, o.Now, o.Progress = "local:"+a.user(), time.Now().UTC(), progress.Set
 		o.Note = func(format string, args ...any) {
