@@ -38,6 +38,7 @@ fuzz:
 
 # BENCHFLAGS names peers and measurements: see docs/performance.md.
 bench: build
+	go build -trimpath -ldflags '-s -w' -o bin/bench/ ./test/bench/bare
 	go run ./test/bench $(BENCHFLAGS)
 
 # Needs the online vulnerability database.

@@ -39,6 +39,9 @@ func ParsePattern(text string) (Pattern, error) {
 	if !strings.Contains(text, "*") {
 		return Exactly(text), nil
 	}
+	if text == "**" { // the rule of every site that has none, whose hook need compile nothing
+		return newPattern(text, text, func(string) (bool, error) { return true, nil }), nil
+	}
 	// Compiled on first use: the hook starts once a request, and needs few of a site's patterns.
 	// No name has a slash, so Covers can let one stand for "**".
 	compiled := sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(globExpression(text, "[^./]*")) })

@@ -84,7 +84,7 @@ func (t *Token) claims() (jwt.Claims, error) {
 
 // decode reads a token's payload in whichever format it has.
 func decode(env envelope, payload []byte) (t Token, err error) {
-	if env.ExpiresAt == nil || env.ExpiresAt.Unix() < 0 || env.ExpiresAt.Year() > 9998 {
+	if env.ExpiresAt == nil || env.ExpiresAt.Unix() < 0 || env.ExpiresAt.UTC().Year() > 9998 {
 		return t, errors.New("it has no usable expiry")
 	}
 	t.Expires = env.ExpiresAt.UTC()

@@ -5,7 +5,9 @@ package main
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -29,20 +31,26 @@ type hookSite struct {
 	times samples
 }
 
-// hook compares hooks from exec to exit, and ours with itself beside large journals.
+// hook compares hooks from exec to exit, and ours with a bare one and with itself beside large journals.
 func (b *bench) hook(ctx context.Context) error {
 	full, err := b.kept(fmt.Sprint("journal-", b.million), func(dir string) error { return fillJournal(ctx, dir, b.million) })
 	if err != nil {
 		return err
 	}
-	program := filepath.Join(b.bin, "autosign-validator")
+	program, err := b.install("autosign-validator")
+	yardstick, bareErr := b.install("bench/bare")
+	if err := errors.Join(err, bareErr); err != nil {
+		return fmt.Errorf("%w; `make bench` builds it", err)
+	}
 	empty := &hookSite{peer: peer{ours, program}}
 	large := &hookSite{peer: peer{fmt.Sprintf("With %d spent tokens", b.million), program}, home: full}
 	beside := &hookSite{peer: peer{fmt.Sprintf("Beside a gem journal of %d", b.million/10), program}}
-	sites := []*hookSite{empty, large, beside}
+	bare := &hookSite{peer: peer{"A bare hook", yardstick}}
+	var peers []*hookSite
 	for _, p := range b.hooks {
-		sites = append(sites, &hookSite{peer: p})
+		peers = append(peers, &hookSite{peer: p})
 	}
+	sites := append([]*hookSite{empty, large, beside, bare}, peers...)
 	requests, err := newRequests(ctx, 1+b.rounds*runsPerTurn, pki.RSA4096)
 	if err != nil {
 		return err
@@ -70,9 +78,10 @@ func (b *bench) hook(ctx context.Context) error {
 	for _, s := range sites {
 		b.line(s.times, goal{}, "%s, ms", s.label)
 	}
-	for _, s := range sites[3:] {
+	for _, s := range peers {
 		bars = append(bars, bar{s.label, s.times})
 		b.line(s.times.over(empty.times), goal{atLeast: 50}, "Times as fast as %s", s.label)
+		b.line(s.times.over(bare.times), goal{}, "… which a bare hook is")
 	}
 	for _, s := range []*hookSite{large, beside} {
 		b.line(s.times.over(empty.times), goal{atMost: 1.3}, "%s, against empty", s.label)
@@ -81,6 +90,22 @@ func (b *bench) hook(ctx context.Context) error {
 	b.line(samples{beside.first.mib}, goal{}, "Its memory, MiB")
 	b.panels = append(b.panels, panel{"Milliseconds for one decision of the hook", "less is better", bars})
 	return nil
+}
+
+// install copies a program, as a site does. How a file came into the kernel's
+// cache moves a hook's time by a tenth, so ours and the bare one must come alike.
+func (b *bench) install(name string) (string, error) {
+	from, err := os.Open(filepath.Join(b.bin, name))
+	if err != nil {
+		return "", err
+	}
+	defer from.Close()
+	to, err := os.OpenFile(filepath.Join(b.scratch, filepath.Base(name)), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o755)
+	if err != nil {
+		return "", err
+	}
+	_, err = io.Copy(to, from)
+	return to.Name(), errors.Join(err, to.Sync(), to.Close())
 }
 
 // prepare configures the hook as the gem would be, and makes sure that it spends tokens.
