@@ -56,23 +56,25 @@ func (p page) above(key []byte) int {
 	return sort.Search(p.count(), func(i int) bool { return bytes.Compare(p.key(i), key) > 0 })
 }
 
-// page returns a page as last committed. The memory is bbolt's map, and lasts as long as the transaction.
-func (tx Tx) page(id uint64) page {
-	info := tx.DB().Info()
-	file := unsafe.Slice((*byte)(unsafe.Add(nil, info.Data)), tx.Size())
-	p := page(file[id*uint64(info.PageSize):])
-	tx.await(p[:info.PageSize])
-	// Slicing fails on a wild length, over which bbolt would loop for minutes.
-	p = p[:(1+p.overflow())*info.PageSize]
-	tx.await(p[info.PageSize:])
-	return p
+func (p page) child(i int) uint64 {
+	_, _, rest := p.entry(i)
+	return binary.NativeEndian.Uint64(rest)
 }
 
-// await lets others work while the disk reads for a lookup.
-func (tx Tx) await(mapped []byte) {
-	if tx.yields && len(mapped) > 0 {
-		fetch(mapped)
-	}
+// mapped returns n pages as last committed. The memory is bbolt's map, and lasts as long as the transaction.
+// Slicing fails on a wild length, over which bbolt would loop for minutes.
+func (tx Tx) mapped(id, n uint64) []byte {
+	info := tx.DB().Info()
+	file, size := unsafe.Slice((*byte)(unsafe.Add(nil, info.Data)), tx.Size()), uint64(info.PageSize)
+	return file[id*size:][:n*size]
+}
+
+// page returns a page with its overflow.
+func (tx Tx) page(id uint64) page {
+	tx.await(id, 1)
+	more := uint64(page(tx.mapped(id, 1)).overflow())
+	tx.await(id+1, more)
+	return tx.mapped(id, 1+more)
 }
 
 // node is page for a branch or a leaf. Were it longer than its entries need, a write would free the pages behind it.
@@ -115,9 +117,9 @@ func (tx Tx) descend(p page, key []byte) (found place) {
 		}
 		if i = max(i, 1); i < p.count() {
 			found.next = p.key(i)
+			tx.readAhead(p, i)
 		}
-		_, _, child := p.entry(i - 1)
-		p = tx.node(binary.NativeEndian.Uint64(child))
+		p = tx.node(p.child(i - 1))
 	}
 	panic("its pages form a loop")
 }

@@ -15,8 +15,7 @@ import (
 // value, since bbolt itself does not notice a flipped bit.
 type Tx struct {
 	*bolt.Tx
-	// yields is set for a reader's lookup. Everyone waits for the writer, and a scan's cursor reads ahead of our checks.
-	yields bool
+	access access
 }
 
 // In returns a bucket of the file's format.
@@ -46,7 +45,7 @@ func Delete(tx Tx, bucket, key string) error {
 
 // Get returns a record, or the zero value and false.
 func Get[T any](tx Tx, bucket, key string) (record T, found bool, err error) {
-	tx.yields = !tx.Writable()
+	tx = tx.reading(lookup)
 	b, here := tx.at(bucket, []byte(key))
 	if here.beyond && here.next != nil { // where Seek will go on to
 		tx.at(bucket, here.next)
@@ -80,7 +79,7 @@ func checkNeighbour(key, value []byte, inOrder bool) error {
 // After yields a bucket's keys and undecoded values that sort after key.
 func After(tx Tx, bucket, key string) iter.Seq2[[]byte, []byte] {
 	return func(yield func(k, v []byte) bool) {
-		start := []byte(key)
+		tx, start := tx.reading(scan), []byte(key)
 		if key != "" { // else a first key that damage has emptied would be passed over
 			start = append(start, 0)
 		}

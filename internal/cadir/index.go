@@ -12,7 +12,7 @@ import (
 )
 
 // sortedAtOnce is how many lines of an index are sorted in memory.
-const sortedAtOnce = 10_000
+const sortedAtOnce = 40_000
 
 // A holding is what a cadir has for one name.
 type holding struct {
@@ -54,7 +54,9 @@ func byName(ctx context.Context, scratch string, list func(index) error, visit f
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	lines := make(chan string, pageSize)
-	sorter, sorted, failed := extsort.Strings(lines, &extsort.Config{ChunkSize: sortedAtOnce, SortedChanBuffSize: pageSize, TempFilesDir: scratch})
+	sorter, sorted, failed := extsort.Strings(lines, &extsort.Config{
+		ChunkSize: sortedAtOnce, NumWorkers: 1, SortedChanBuffSize: pageSize, TempFilesDir: scratch,
+	})
 	go func() {
 		sorter.Sort(ctx)
 		for range lines { // which a sort that failed has left unread

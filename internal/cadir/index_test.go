@@ -24,7 +24,7 @@ func manyHoldings() (want []holding, list func(index) error) {
 	for _, name := range []string{"a", "a b", "a\n", "a-b", "a.b", "\xff"} {
 		want = append(want, holding{name: name, signed: true, requested: true})
 	}
-	for i := range 2 * sortedAtOnce {
+	for i := range sortedAtOnce {
 		h := holding{name: fmt.Sprint("web", i), signed: i%2 == 0, requested: i%7 == 0}
 		for n := range i % 3 {
 			h.issued = append(h.issued, store.Issued{Serial: store.Serial(fmt.Sprintf("%X%d", i, n)), NotAfter: time.Unix(int64(i)<<20, 0).UTC()})

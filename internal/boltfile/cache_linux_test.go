@@ -7,6 +7,7 @@ import (
 	"runtime"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -23,7 +24,7 @@ func uncached(t *testing.T) (db *DB, leaf []byte) {
 	must(t, err)
 	t.Cleanup(func() { must(t, db.Close()) })
 	must(t, db.View(func(tx Tx) error {
-		whole := []byte(tx.page(0))[:tx.Size()]
+		whole := tx.mapped(0, 1)[:tx.Size()]
 		leaf = whole[bytes.Index(data, []byte("value-200"))&-os.Getpagesize():][:os.Getpagesize()]
 		return errors.Join(unix.Madvise(whole, unix.MADV_DONTNEED), unix.Fadvise(int(f.Fd()), 0, 0, unix.FADV_DONTNEED))
 	}))
@@ -45,4 +46,19 @@ func TestALookupOnDiskLetsOthersRun(t *testing.T) {
 		}
 		return err
 	}))
+}
+
+func TestAScanOnDiskReadsAhead(t *testing.T) {
+	db, leaf := uncached(t)
+	must(t, db.View(func(tx Tx) error {
+		for range After(tx, "b", "") {
+			break
+		}
+		return nil
+	}))
+	for start := time.Now(); !cached(leaf); time.Sleep(time.Millisecond) {
+		if time.Since(start) > time.Minute {
+			t.Fatal("a scan asked for no page beyond its first")
+		}
+	}
 }

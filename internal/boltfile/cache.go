@@ -1,0 +1,58 @@
+package boltfile
+
+import "runtime"
+
+// bbolt reads by page faults, one page at a time, and turns the kernel's reading ahead off.
+// Go cannot see a fault, so one that goes to the disk keeps its processor from every other
+// goroutine. Readers therefore ask for the pages that the kernel lacks before they touch them.
+
+// An access is how a transaction is about to read.
+type access int
+
+const (
+	// plain is the writer's, for whom all others wait.
+	plain access = iota
+	lookup
+	scan
+)
+
+const (
+	// maxYields bounds the spinning of a goroutine that has nobody to yield to.
+	maxYields = 8
+	// maxGap is how many pages apart two may lie, and still be read in one piece.
+	maxGap = 4
+)
+
+func (tx Tx) reading(how access) Tx {
+	if tx.access = plain; !tx.Writable() {
+		tx.access = how
+	}
+	return tx
+}
+
+// await runs other goroutines while the disk reads n pages for a lookup.
+func (tx Tx) await(id, n uint64) {
+	if tx.access != lookup || n == 0 || cached(tx.mapped(id, n)) {
+		return
+	}
+	request(tx.mapped(id, n))
+	for range maxYields {
+		if runtime.Gosched(); cached(tx.mapped(id, n)) {
+			return
+		}
+	}
+}
+
+// readAhead asks for the children of a branch that a scan will come to, from the ith on.
+func (tx Tx) readAhead(branch page, i int) {
+	if tx.access != scan || cached(tx.mapped(branch.child(i), 1)) {
+		return
+	}
+	for i < branch.count() {
+		first, last := branch.child(i), branch.child(i)
+		for i++; i < branch.count() && branch.child(i) > last && branch.child(i) <= last+maxGap; i++ {
+			last = branch.child(i)
+		}
+		request(tx.mapped(first, 1+last-first))
+	}
+}
