@@ -10,13 +10,15 @@ import "runtime"
 type access int
 
 const (
-	// plain is the writer's, for whom all others wait.
+	// plain is for the writer, on whom all others wait, and for a small file.
 	plain access = iota
 	lookup
 	scan
 )
 
 const (
+	// smallFile is the size of one that is soon cached whole, so that asking would cost more than it saves.
+	smallFile = 64 << 20
 	// maxYields bounds the spinning of a goroutine that has nobody to yield to.
 	maxYields = 8
 	// maxGap is how many pages apart two may lie, and still be read in one piece.
@@ -24,7 +26,7 @@ const (
 )
 
 func (tx Tx) reading(how access) Tx {
-	if tx.access = plain; !tx.Writable() {
+	if tx.access = plain; !tx.Writable() && tx.Size() > smallFile {
 		tx.access = how
 	}
 	return tx

@@ -12,17 +12,21 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// uncached opens a filled file of which the kernel holds no record, and returns the page of one.
+// uncached opens a large file of which the kernel holds no record, and returns the page of one.
 func uncached(t *testing.T) (db *DB, leaf []byte) {
 	path := filled(t)
 	data, err := os.ReadFile(path)
 	must(t, err)
+	db, err = Open(path, format, false)
+	must(t, err)
+	t.Cleanup(func() { must(t, db.Close()) })
+	must(t, db.Update(func(tx Tx) error {
+		filler, err := tx.CreateBucket([]byte("filler"))
+		return errors.Join(err, filler.Put([]byte("large"), make([]byte, smallFile)))
+	}))
 	f, err := os.Open(path)
 	must(t, err)
 	defer f.Close()
-	db, err = Open(path, format, true)
-	must(t, err)
-	t.Cleanup(func() { must(t, db.Close()) })
 	must(t, db.View(func(tx Tx) error {
 		whole := tx.mapped(0, 1)[:tx.Size()]
 		leaf = whole[bytes.Index(data, []byte("value-200"))&-os.Getpagesize():][:os.Getpagesize()]
