@@ -3,10 +3,8 @@
 package boltfile
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
-	"hash/fnv"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -33,6 +31,8 @@ type Format struct {
 	// MapSize, if large, keeps long reads from stalling the writer.
 	MapSize int
 }
+
+func (f Format) allBuckets() []string { return append([]string{Meta}, f.Buckets...) }
 
 type stamp struct {
 	Kind    string `json:"kind"`
@@ -66,13 +66,13 @@ func Create(path string, format Format, mode fs.FileMode, fill func(*DB) error) 
 	if db.db, err = bolt.Open(temporary, mode, &bolt.Options{NoSync: true, Timeout: time.Second, OpenFile: created}); err != nil {
 		return fmt.Errorf("creating %s: %w", path, err)
 	}
-	err = db.Update(func(tx Tx) error {
-		for _, name := range append([]string{Meta}, format.Buckets...) {
+	err = db.db.Update(func(tx *bolt.Tx) error {
+		for _, name := range format.allBuckets() {
 			if _, err := tx.CreateBucket([]byte(name)); err != nil {
 				return err
 			}
 		}
-		return Put(tx, Meta, "format", stamp{format.Kind, format.Version})
+		return Put(begin(tx), Meta, "format", stamp{format.Kind, format.Version})
 	})
 	if err == nil {
 		err = fill(db)
@@ -93,7 +93,7 @@ func Open(path string, format Format, readOnly bool) (*DB, error) {
 	if err := db.open(&bolt.Options{ReadOnly: true}); err != nil {
 		return nil, err
 	}
-	if err := db.View(db.checkFile); err != nil {
+	if err := db.guard(func() error { return db.db.View(db.checkFile) }); err != nil {
 		_ = db.Close()
 		return nil, err
 	}
@@ -145,51 +145,50 @@ func openBolt(path string, options *bolt.Options) (db *bolt.DB, err error) {
 	return bolt.Open(path, 0o600, options)
 }
 
-func (db *DB) checkFile(tx Tx) error {
-	f, err := os.Open(db.path)
-	if err != nil {
+func (db *DB) checkFile(raw *bolt.Tx) error {
+	if info, err := os.Stat(db.path); err != nil {
 		return err
-	}
-	defer f.Close()
-	if info, err := f.Stat(); err != nil || info.Size() < tx.Size() {
+	} else if info.Size() < raw.Size() {
 		return damage("it is cut short")
 	}
+	tx := begin(raw)
 	// With one header damaged bbolt falls back to the other, and so forgets the last commit.
-	const start, freeList, txID, end = 16, 48, 64, 72
-	for page := range 2 {
-		var header [end + 8]byte
-		if _, err := f.ReadAt(header[:], int64(page*db.db.Info().PageSize)); err != nil {
-			return err
-		}
-		sum := fnv.New64a()
-		_, _ = sum.Write(header[start:end])
-		if sum.Sum64() != binary.NativeEndian.Uint64(header[end:]) {
-			return damage("one of its headers is overwritten")
-		}
-		if binary.NativeEndian.Uint64(header[txID:]) == uint64(tx.ID()) {
-			tx.page(binary.NativeEndian.Uint64(header[freeList:])) // which panics on a wild length
-		}
+	if !tx.header(0).isWhole() || !tx.header(1).isWhole() {
+		return damage("one of its headers is overwritten")
 	}
-	found, _, err := Get[stamp](tx, Meta, "format")
+	tx.checkFreeList()
+	found, stamped, err := Get[stamp](tx, Meta, "format")
 	switch {
 	case err != nil:
 		return err
+	case !stamped:
+		return damage("it does not say what it is")
 	case found.Kind != db.format.Kind:
 		return fmt.Errorf("%s is not a %s; check the path", db.path, db.format.Kind)
 	case found.Version > db.format.Version:
 		return fmt.Errorf("%s has format version %d, and this release reads up to %d; upgrade it", db.path, found.Version, db.format.Version)
 	}
+	db.checkOutline(tx)
 	return nil
 }
 
 // View runs a read transaction.
 func (db *DB) View(fn func(Tx) error) error {
-	return db.guard(func() error { return db.db.View(func(tx *bolt.Tx) error { return fn(Tx{Tx: tx}) }) })
+	return db.guard(func() error { return db.db.View(func(raw *bolt.Tx) error { return fn(begin(raw)) }) })
 }
 
 // Update runs a write transaction, which is durable when it returns nil.
 func (db *DB) Update(fn func(Tx) error) error {
-	return db.guard(func() error { return db.db.Update(func(tx *bolt.Tx) error { return fn(Tx{Tx: tx}) }) })
+	return db.guard(func() error {
+		return db.db.Update(func(raw *bolt.Tx) error {
+			tx := begin(raw)
+			db.checkOutline(tx)
+			if err := fn(tx); err != nil {
+				return err
+			}
+			return db.noteOutline(tx)
+		})
+	})
 }
 
 // Path names the file, which inside Create is the temporary one.

@@ -6,7 +6,7 @@ import "runtime"
 // Go cannot see a fault, so one that goes to the disk keeps its processor from every other
 // goroutine. Readers therefore ask for the pages that the kernel lacks before they touch them.
 
-// An access is how a transaction is about to read.
+// An access is how a transaction is about to use pages.
 type access int
 
 const (
@@ -14,6 +14,7 @@ const (
 	plain access = iota
 	lookup
 	scan
+	change
 )
 
 const (

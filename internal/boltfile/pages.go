@@ -56,6 +56,18 @@ func (p page) above(key []byte) int {
 	return sort.Search(p.count(), func(i int) bool { return bytes.Compare(p.key(i), key) > 0 })
 }
 
+// checkOrder is for a page that will be written anew: a key out of order could end up in a branch, and hide others.
+func (p page) checkOrder() {
+	var last []byte
+	for i := range p.count() {
+		key := p.key(i)
+		if bytes.Compare(last, key) >= 0 {
+			panic("its keys are out of order")
+		}
+		last = key
+	}
+}
+
 func (p page) child(i int) uint64 {
 	_, _, rest := p.entry(i)
 	return binary.NativeEndian.Uint64(rest)
@@ -79,14 +91,17 @@ func (tx Tx) page(id uint64) page {
 
 // node is page for a branch or a leaf. Were it longer than its entries need, a write would free the pages behind it.
 func (tx Tx) node(id uint64) page {
-	p, end := tx.page(id), 0
+	if tx.free.has(id) {
+		panic("a page in use is on its free list")
+	}
+	p, end := tx.page(id), headerSize
 	if p.count() > 0 {
 		start, size, rest := p.entry(p.count() - 1)
 		if end = start + size; !p.isBranch() {
 			end += int(binary.NativeEndian.Uint32(rest))
 		}
 	}
-	if end > len(p) || end < len(p)-tx.DB().Info().PageSize {
+	if end > len(p) || end <= len(p)-tx.DB().Info().PageSize {
 		panic("a page has the wrong length")
 	}
 	return p
@@ -98,40 +113,54 @@ type place struct {
 	value []byte
 	// next is where the next leaf begins, or nil after the last.
 	next []byte
-	// beyond is set if the key sorts after all that its leaf holds.
-	beyond bool
+}
+
+// child returns a branch's ith page, which must begin with the key that the branch gives it.
+func (tx Tx) child(branch page, i int) page {
+	p := tx.node(branch.child(i))
+	if p.count() == 0 || !bytes.Equal(p.key(0), branch.key(i)) {
+		panic("a page is not the one that its parent names")
+	}
+	return p
 }
 
 // descend checks the pages from p down to the leaf where key belongs.
+// If key sorts after all that this holds, only the next leaf proves that it belongs there.
 func (tx Tx) descend(p page, key []byte) (found place) {
+	var fork page // the lowest branch that leads to the next leaf, by its child number turn
+	var turn int
 	for range maxDepth {
 		i := p.above(key)
+		if tx.access == change {
+			p.checkOrder()
+		}
 		if !p.isBranch() {
 			if i > 0 && bytes.Equal(p.key(i-1), key) {
 				start, size, rest := p.entry(i - 1)
 				found.value = p[start+size:][:binary.NativeEndian.Uint32(rest)]
-			} else {
-				found.beyond = i == p.count()
+			} else if i == p.count() && fork != nil {
+				tx.descend(tx.child(fork, turn), found.next)
 			}
 			return found
 		}
 		if i = max(i, 1); i < p.count() {
-			found.next = p.key(i)
+			fork, turn, found.next = p, i, p.key(i)
 			tx.readAhead(p, i)
 		}
-		p = tx.node(p.child(i - 1))
+		p = tx.child(p, i-1)
 	}
 	panic("its pages form a loop")
 }
 
 // at returns a bucket, having checked its pages on the way to key.
 func (tx Tx) at(bucket string, key []byte) (*bolt.Bucket, place) {
+	// A small bucket lies whole in its value in the root bucket, and a new one is not stored yet.
+	value := tx.descend(tx.node(uint64(tx.Cursor().Bucket().Root())), []byte(bucket)).value
 	b := tx.In(bucket)
 	if b.Root() != 0 {
 		return b, tx.descend(tx.node(uint64(b.Root())), key)
 	}
-	// A small bucket is a value in the root bucket, and a new one is not stored yet.
-	if value := tx.descend(tx.node(uint64(tx.Cursor().Bucket().Root())), []byte(bucket)).value; value != nil {
+	if value != nil {
 		tx.descend(value[bucketSize:], key)
 	}
 	return b, place{}

@@ -4,20 +4,30 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
+	"hash/crc32"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 )
 
-// wantDamage has every way to reach a record of a damaged file fail.
-func wantDamage(t *testing.T, what string, data []byte, key string) {
+// damagedInUse opens a file, and then overwrites it with data.
+func damagedInUse(t *testing.T, whole, data []byte) *DB {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "f.db")
-	must(t, os.WriteFile(path, data, 0o600))
+	must(t, os.WriteFile(path, whole, 0o600))
 	db, err := Open(path, format, false)
 	must(t, err)
-	defer db.Close()
+	t.Cleanup(func() { must(t, db.Close()) })
+	must(t, os.WriteFile(path, data, 0o600))
+	return db
+}
+
+// wantDamage has every way to reach a record of a damaged file fail.
+func wantDamage(t *testing.T, what string, whole, data []byte, key string) {
+	t.Helper()
+	db := damagedInUse(t, whole, data)
 	for use, err := range map[string]error{
 		"check":  db.Check(),
 		"get":    db.View(func(tx Tx) error { _, _, err := Get[string](tx, "b", key); return err }),
@@ -53,22 +63,18 @@ func TestAWrongCountHidesNoRecord(t *testing.T) {
 		for _, count := range []int{0, p.count() - 1} {
 			data := slices.Clone(c.file)
 			binary.NativeEndian.PutUint16(data[c.start+10:], uint16(count))
-			wantDamage(t, what, data, string(p.key(p.count()-1)))
+			wantDamage(t, what, c.file, data, string(p.key(p.count()-1)))
 		}
 	}
 }
 
 func TestAFirstKeyOfNoLengthIsDamage(t *testing.T) {
-	data, err := os.ReadFile(filled(t))
+	whole, err := os.ReadFile(filled(t))
 	must(t, err)
+	data := slices.Clone(whole)
 	const keySizeField = headerSize + 8
 	clear(data[bytes.Index(data, []byte(`"value-0"`))/os.Getpagesize()*os.Getpagesize()+keySizeField:][:4])
-	path := filepath.Join(t.TempDir(), "f.db")
-	must(t, os.WriteFile(path, data, 0o600))
-	db, err := Open(path, format, true)
-	must(t, err)
-	defer db.Close()
-	err = db.View(func(tx Tx) error {
+	err = damagedInUse(t, whole, data).View(func(tx Tx) error {
 		for k, v := range After(tx, "b", "") {
 			if _, err := Decode[string](k, v); err != nil {
 				return err
@@ -82,23 +88,57 @@ func TestAFirstKeyOfNoLengthIsDamage(t *testing.T) {
 }
 
 func TestAWrongLengthOfAPageIsDamage(t *testing.T) {
-	data, err := os.ReadFile(filled(t))
+	whole, err := os.ReadFile(filled(t))
 	must(t, err)
+	data := slices.Clone(whole)
 	leaf := bytes.Index(data, []byte("value-200")) / os.Getpagesize() * os.Getpagesize()
 	for _, overflow := range []uint32{1, 1 << 30} {
 		binary.NativeEndian.PutUint32(data[leaf+12:], overflow)
-		wantDamage(t, "a leaf", data, key(200))
+		wantDamage(t, "a leaf", whole, data, key(200))
 	}
+}
+
+func TestAFullLeafThatIsAPageTooLongIsDamage(t *testing.T) {
+	path, size := filepath.Join(t.TempDir(), "f.db"), os.Getpagesize()
+	value := strings.Repeat("v", (size-headerSize)/2-entrySize-len(key(0))-len(`""`)-crc32.Size)
+	must(t, Create(path, format, 0o600, func(db *DB) error {
+		return db.Update(func(tx Tx) error { return errors.Join(Put(tx, "b", key(0), value), Put(tx, "b", key(1), value)) })
+	}))
+	whole, err := os.ReadFile(path)
+	must(t, err)
+	data := slices.Clone(whole)
+	binary.NativeEndian.PutUint32(data[bytes.Index(data, []byte(value))/size*size+12:], 1)
+	wantDamage(t, "a full leaf", whole, data, key(0))
+}
+
+// A small change in a key must not send a record to the leaf before, where it would hide those of its own.
+func TestAWrongKeyInABranchMisplacesNoRecord(t *testing.T) {
+	whole, err := os.ReadFile(filled(t))
+	must(t, err)
+	data := slices.Clone(whole)
+	second := page(data[bytes.Index(data, []byte(key(0)+"key-"))/os.Getpagesize()*os.Getpagesize():]).key(1)
+	right := string(second)
+	second[len(second)-1] += 2
+	wantDamage(t, "a key of a branch", whole, data, right)
+}
+
+// It would come between the damaged key and the lookups that must find it.
+func TestNoRecordIsPutBesideADamagedKey(t *testing.T) {
+	whole, err := os.ReadFile(filled(t))
+	must(t, err)
+	data := bytes.Replace(whole, []byte(key(209)+`"`), []byte(`key-020x"`), 1)
+	wantDamage(t, "a key", whole, data, "key-020a")
 }
 
 // bbolt would follow it until the stack overflows, which nothing can recover from.
 func TestALoopOfPagesIsDamage(t *testing.T) {
-	data, err := os.ReadFile(filled(t))
+	whole, err := os.ReadFile(filled(t))
 	must(t, err)
+	data := slices.Clone(whole)
 	id := bytes.Index(data, []byte(key(0)+"key-")) / os.Getpagesize()
 	_, _, child := page(data[id*os.Getpagesize():]).entry(0)
 	binary.NativeEndian.PutUint64(child, uint64(id))
-	wantDamage(t, "a loop", data, key(0))
+	wantDamage(t, "a loop", whole, data, key(0))
 }
 
 // bbolt panics over it inside Open, with the file locked.

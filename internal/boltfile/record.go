@@ -16,6 +16,13 @@ import (
 type Tx struct {
 	*bolt.Tx
 	access access
+	free   freeList
+}
+
+func begin(raw *bolt.Tx) Tx {
+	tx := Tx{Tx: raw}
+	tx.free = tx.freeList()
+	return tx
 }
 
 // In returns a bucket of the file's format.
@@ -33,36 +40,54 @@ func Put[T any](tx Tx, bucket, key string, record T) error {
 	if err != nil {
 		return err
 	}
-	b, _ := tx.at(bucket, []byte(key)) // writing a damaged page anew would hide its loss for good
+	b, err := tx.changing(bucket, key)
+	if err != nil {
+		return err
+	}
 	return b.Put([]byte(key), binary.BigEndian.AppendUint32(data, checksum([]byte(key), data)))
 }
 
 // Delete removes a record, if it is there.
 func Delete(tx Tx, bucket, key string) error {
-	b, _ := tx.at(bucket, []byte(key))
+	b, err := tx.changing(bucket, key)
+	if err != nil {
+		return err
+	}
 	return b.Delete([]byte(key))
 }
 
 // Get returns a record, or the zero value and false.
 func Get[T any](tx Tx, bucket, key string) (record T, found bool, err error) {
-	tx = tx.reading(lookup)
-	b, here := tx.at(bucket, []byte(key))
-	if here.beyond && here.next != nil { // where Seek will go on to
-		tx.at(bucket, here.next)
+	_, value, err := tx.reading(lookup).find(bucket, key)
+	if err != nil || value == nil {
+		return record, false, err
 	}
+	record, err = Decode[T]([]byte(key), value)
+	return record, err == nil, err
+}
+
+// changing checks a key's place, since a write to a damaged page or beside a damaged key would hide the loss for good.
+func (tx Tx) changing(bucket, key string) (*bolt.Bucket, error) {
+	tx.access = change
+	b, _, err := tx.find(bucket, key)
+	return b, err
+}
+
+// find returns a bucket, and key's value there or nil.
+func (tx Tx) find(bucket, key string) (*bolt.Bucket, []byte, error) {
+	b, _ := tx.at(bucket, []byte(key))
 	cursor := b.Cursor()
 	k, v := cursor.Seek([]byte(key))
-	if k != nil && string(k) == key {
-		record, err = Decode[T](k, v)
-		return record, err == nil, err
+	if len(v) > 0 && string(k) == key {
+		return b, v, nil
 	}
 	// "Absent" means "unspent", so make sure that the search ended in the right
 	// place, and that neither neighbour is this key, damaged.
 	if err := checkNeighbour(k, v, string(k) > key); err != nil {
-		return record, false, err
+		return nil, nil, err
 	}
 	k, v = cursor.Prev()
-	return record, false, checkNeighbour(k, v, string(k) < key)
+	return b, nil, checkNeighbour(k, v, string(k) < key)
 }
 
 func checkNeighbour(key, value []byte, inOrder bool) error {
@@ -124,7 +149,7 @@ func checksum(key, data []byte) uint32 {
 func (db *DB) Check() error {
 	return db.View(func(tx Tx) error {
 		// This walk comes first because bbolt's check runs where guard cannot catch a fault.
-		for _, bucket := range append([]string{Meta}, db.format.Buckets...) {
+		for _, bucket := range db.format.allBuckets() {
 			for k, v := range After(tx, bucket, "") {
 				if _, err := payload(k, v); err != nil {
 					return err
