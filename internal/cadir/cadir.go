@@ -53,7 +53,10 @@ func Open(path string) (*Dir, error) {
 	if strings.Contains(string(d.Bundle), "PRIVATE KEY-----") {
 		return nil, fmt.Errorf("%s holds a private key, and is served to anyone; take the key out", d.File(BundleFile))
 	}
-	if d.CRLs, err = pki.ReadCRLs(d.File(CRLFile)); err != nil {
+	if err = checkPlain(d.File(CRLFile)); err == nil {
+		d.CRLs, err = pki.ReadCRLs(d.File(CRLFile))
+	}
+	if err != nil {
 		return nil, fmt.Errorf("%w; it must hold a CRL of each CA in %s, and only it records revocations", err, BundleFile)
 	}
 	return d, nil
@@ -70,10 +73,18 @@ func exists(path string) bool {
 	return !errors.Is(err, fs.ErrNotExist)
 }
 
-// readFile reads a small file. It opens no pipe, on which it would wait for ever.
-func readFile(path string) ([]byte, error) {
+// checkPlain keeps a pipe from being opened, on which an import would wait for ever.
+func checkPlain(path string) error {
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
-		return nil, &fs.PathError{Op: "read", Path: path, Err: errors.New("it is not a plain file")}
+		return &fs.PathError{Op: "read", Path: path, Err: errors.New("it is not a plain file")}
+	}
+	return nil
+}
+
+// readFile reads a small file.
+func readFile(path string) ([]byte, error) {
+	if err := checkPlain(path); err != nil {
+		return nil, err
 	}
 	return yamlfile.ReadFile(path, 1)
 }

@@ -159,6 +159,10 @@ func (m *Import) list(x index) error {
 
 func (m *Import) readInventory(x index) (listed, valid int) {
 	path := m.dir.File(inventoryFile)
+	if err := checkPlain(path); err != nil {
+		m.Unreadable(path, err)
+		return 0, 0
+	}
 	file, err := os.Open(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return 0, 0

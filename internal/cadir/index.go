@@ -1,6 +1,7 @@
 package cadir
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -83,7 +84,7 @@ func byName(ctx context.Context, scratch string, list func(index) error, visit f
 		}
 	}
 	if err := <-failed; err != nil {
-		return fmt.Errorf("sorting the names in %s: %w", scratch, err)
+		return cmp.Or(ctx.Err(), fmt.Errorf("sorting the names in %s: %w", scratch, err))
 	}
 	return visit(page)
 }
