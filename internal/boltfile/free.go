@@ -38,12 +38,8 @@ func (f freeList) has(id uint64) bool {
 
 // freeList returns that of the commit which tx began from, or none if later ones have replaced its header.
 func (tx Tx) freeList() freeList {
-	from := uint64(tx.ID())
-	if tx.Writable() {
-		from--
-	}
 	for i := range uint64(2) {
-		if h := tx.header(i); h.commit() == from && h.isWhole() {
+		if h := tx.header(i); h.commit() == tx.base() && h.isWhole() {
 			return tx.readFreeList(h.freeList())
 		}
 	}

@@ -8,7 +8,7 @@ import (
 	"testing"
 )
 
-func TestDamageToTheFreeListIsFoundBeforeAWrite(t *testing.T) {
+func TestAnOverwrittenFreeListIsDamage(t *testing.T) {
 	path, size := filled(t), os.Getpagesize()
 	db, err := Open(path, format, false)
 	must(t, err)
@@ -45,6 +45,9 @@ func TestDamageToTheFreeListIsFoundBeforeAWrite(t *testing.T) {
 			t.Fatalf("%s: got %v", what, err)
 		}
 	}
+	data := slices.Clone(whole)
+	holding(root)(data[int(list)*size:])
+	wantDamage(t, "a page in use, once the file is open", whole, data, key(0))
 }
 
 // bbolt counts a list of 65,535 pages or more in another way.

@@ -6,11 +6,12 @@ import (
 )
 
 // Were a bucket's pointer to its first page damaged, any other page could pass for the whole bucket.
-// So each commit notes a hash of the buckets' outline, as Meta's sequence. Zero there is no note.
+// So each commit notes a hash of the buckets' outline, as the lower half of Meta's sequence. The upper
+// half names the commit, since a release that notes nothing may have written to the file after it.
 
 // outline hashes each bucket's first key, last key and sequence.
-func (db *DB) outline(tx Tx) uint64 {
-	sum := fnv.New64a()
+func (db *DB) outline(tx Tx) uint32 {
+	sum := fnv.New32a()
 	for _, name := range db.format.allBuckets() {
 		tx.at(name, nil)
 		b, _ := tx.at(name, []byte{0xFF})
@@ -25,13 +26,16 @@ func (db *DB) outline(tx Tx) uint64 {
 			_, _ = fmt.Fprint(sum, b.Sequence(), ";")
 		}
 	}
-	return sum.Sum64()
+	return sum.Sum32()
 }
 
 func (db *DB) checkOutline(tx Tx) {
-	if found, noted := db.outline(tx), tx.In(Meta).Sequence(); noted != 0 && noted != found {
+	found, note := db.outline(tx), tx.In(Meta).Sequence()
+	if uint32(note>>32) == uint32(tx.base()) && uint32(note) != found {
 		panic("a bucket is not as it was last written")
 	}
 }
 
-func (db *DB) noteOutline(tx Tx) error { return tx.In(Meta).SetSequence(db.outline(tx)) }
+func (db *DB) noteOutline(tx Tx) error {
+	return tx.In(Meta).SetSequence(uint64(tx.ID())<<32 | uint64(db.outline(tx)))
+}

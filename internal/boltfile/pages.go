@@ -44,8 +44,7 @@ func (p page) key(i int) []byte {
 	return p[start : start+size]
 }
 
-// above returns the index of the first key that sorts after key.
-func (p page) above(key []byte) int {
+func (p page) checkCount() {
 	end := headerSize
 	if len(p) > headerSize { // an empty bucket may be a header alone
 		end, _, _ = p.entry(0)
@@ -53,12 +52,17 @@ func (p page) above(key []byte) int {
 	if end != headerSize+p.count()*entrySize {
 		panic("a page has the wrong count of records")
 	}
+}
+
+// above returns the index of the first key that sorts after key.
+func (p page) above(key []byte) int {
+	p.checkCount()
 	return sort.Search(p.count(), func(i int) bool { return bytes.Compare(p.key(i), key) > 0 })
 }
 
 // checkOrder is for a page that will be written anew: a key out of order could end up in a branch, and hide others.
-func (p page) checkOrder() {
-	var last []byte
+// It takes the last key of the page before, if known, and returns its own.
+func (p page) checkOrder(last []byte) []byte {
 	for i := range p.count() {
 		key := p.key(i)
 		if bytes.Compare(last, key) >= 0 {
@@ -66,6 +70,7 @@ func (p page) checkOrder() {
 		}
 		last = key
 	}
+	return last
 }
 
 func (p page) child(i int) uint64 {
@@ -111,8 +116,8 @@ func (tx Tx) node(id uint64) page {
 type place struct {
 	// value is the key's, if it is there.
 	value []byte
-	// next is where the next leaf begins, or nil after the last.
-	next []byte
+	// last is where its leaf ends, and next is where the next one begins, or nil if there is none.
+	last, next []byte
 }
 
 // child returns a branch's ith page, which must begin with the key that the branch gives it.
@@ -132,9 +137,12 @@ func (tx Tx) descend(p page, key []byte) (found place) {
 	for range maxDepth {
 		i := p.above(key)
 		if tx.access == change {
-			p.checkOrder()
+			p.checkOrder(nil)
 		}
 		if !p.isBranch() {
+			if p.count() > 0 {
+				found.last = p.key(p.count() - 1)
+			}
 			if i > 0 && bytes.Equal(p.key(i-1), key) {
 				start, size, rest := p.entry(i - 1)
 				found.value = p[start+size:][:binary.NativeEndian.Uint32(rest)]

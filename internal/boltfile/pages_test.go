@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"hash/crc32"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
@@ -154,6 +155,28 @@ func TestADamagedFreeListIsReportedEachTime(t *testing.T) {
 	for range 2 {
 		if err := readAll(path); !errors.Is(err, ErrDamaged) {
 			t.Fatalf("got %v", err)
+		}
+	}
+}
+
+func TestAScanFollowsNoLoop(t *testing.T) {
+	whole, _ := deep(t, rand.New(rand.NewPCG(1, 1)))
+	ids, size := pagesOf(t, damagedInUse(t, whole, whole)), uint64(os.Getpagesize())
+	for what, overwrite := range map[string]func(root, second page){
+		"a branch that leads to itself": func(_, second page) {
+			_, _, child := second.entry(0)
+			binary.NativeEndian.PutUint64(child, ids[2])
+		},
+		"a branch that leads back to the root": func(root, second page) {
+			_, _, child := second.entry(second.count() - 1)
+			binary.NativeEndian.PutUint64(child, ids[0])
+			copy(second.key(second.count()-1), root.key(0))
+		},
+	} {
+		data := slices.Clone(whole)
+		overwrite(data[ids[0]*size:], data[ids[2]*size:])
+		if err := damagedInUse(t, whole, data).Check(); !errors.Is(err, ErrDamaged) {
+			t.Errorf("%s: got %v", what, err)
 		}
 	}
 }

@@ -25,6 +25,14 @@ func begin(raw *bolt.Tx) Tx {
 	return tx
 }
 
+// base is the number of the commit that tx began from.
+func (tx Tx) base() uint64 {
+	if tx.Writable() {
+		return uint64(tx.ID()) - 1
+	}
+	return uint64(tx.ID())
+}
+
 // In returns a bucket of the file's format.
 func (tx Tx) In(bucket string) *bolt.Bucket {
 	b := tx.Bucket([]byte(bucket))
@@ -40,7 +48,7 @@ func Put[T any](tx Tx, bucket, key string, record T) error {
 	if err != nil {
 		return err
 	}
-	b, err := tx.changing(bucket, key)
+	b, _, err := tx.changing(bucket, key)
 	if err != nil {
 		return err
 	}
@@ -49,9 +57,12 @@ func Put[T any](tx Tx, bucket, key string, record T) error {
 
 // Delete removes a record, if it is there.
 func Delete(tx Tx, bucket, key string) error {
-	b, err := tx.changing(bucket, key)
-	if err != nil {
+	b, value, err := tx.changing(bucket, key)
+	if err != nil || value == nil {
 		return err
+	}
+	if b.Root() != 0 {
+		tx.checkBeside(tx.node(uint64(b.Root())), []byte(key))
 	}
 	return b.Delete([]byte(key))
 }
@@ -67,10 +78,9 @@ func Get[T any](tx Tx, bucket, key string) (record T, found bool, err error) {
 }
 
 // changing checks a key's place, since a write to a damaged page or beside a damaged key would hide the loss for good.
-func (tx Tx) changing(bucket, key string) (*bolt.Bucket, error) {
+func (tx Tx) changing(bucket, key string) (*bolt.Bucket, []byte, error) {
 	tx.access = change
-	b, _, err := tx.find(bucket, key)
-	return b, err
+	return tx.find(bucket, key)
 }
 
 // find returns a bucket, and key's value there or nil.
@@ -109,12 +119,16 @@ func After(tx Tx, bucket, key string) iter.Seq2[[]byte, []byte] {
 			start = append(start, 0)
 		}
 		b, checked := tx.at(bucket, start)
-		cursor := b.Cursor()
+		cursor, previous := b.Cursor(), []byte(key)
 		for k, v := cursor.Seek(start); ; k, v = cursor.Next() {
-			for checked.next != nil && (k == nil || bytes.Compare(k, checked.next) >= 0) {
+			// Each leaf is checked before the cursor steps there, for it would follow a loop without end.
+			for checked.next != nil && (k == nil || bytes.Compare(k, checked.last) >= 0) {
 				_, checked = tx.at(bucket, checked.next)
 			}
-			if k == nil || !yield(k, v) {
+			if k != nil && bytes.Compare(k, previous) <= 0 {
+				panic("its keys are out of order")
+			}
+			if previous = k; k == nil || !yield(k, v) {
 				return
 			}
 		}

@@ -2,6 +2,7 @@
 package cadir
 
 import (
+	"crypto"
 	"crypto/x509"
 	"errors"
 	"fmt"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/autosignca/autosign-ca/internal/csr"
 	"github.com/autosignca/autosign-ca/internal/pki"
+	"github.com/autosignca/autosign-ca/internal/secret"
 	"github.com/autosignca/autosign-ca/internal/yamlfile"
 )
 
@@ -67,6 +69,14 @@ func (d *Dir) File(name ...string) string { return filepath.Join(d.Path, filepat
 
 // Has reports whether the cadir has a file.
 func (d *Dir) Has(name string) bool { return exists(d.File(name)) }
+
+// Key reads one of the cadir's private keys.
+func (d *Dir) Key(name string, password secret.Text) (crypto.Signer, error) {
+	if err := checkPlain(d.File(name)); err != nil {
+		return nil, err
+	}
+	return pki.ReadKey(d.File(name), password)
+}
 
 func exists(path string) bool {
 	_, err := os.Stat(path)

@@ -125,7 +125,7 @@ func (m *importer) signingKey(ctx context.Context, password secret.Text) (crypto
 	if !m.config.CA.Key.IsZero() || !m.source.Has(cadir.KeyFile) && m.has(KeyFile) {
 		return m.SigningKey(ctx, m.config)
 	}
-	key, err := pki.ReadKey(m.source.File(cadir.KeyFile), password)
+	key, err := m.source.Key(cadir.KeyFile, password)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("reading the signing key: %w; put it there, or name its file or HSM as ca.key in %s", err, m.ConfigPath())
 	} else if err != nil {
@@ -175,13 +175,12 @@ func (m *importer) takeRootKey(chain pki.Chain, password secret.Text) error {
 		m.Note("found no %s, so the root's CRL and `ca extend` depend on whoever holds that key", cadir.RootKeyFile)
 		return nil
 	}
-	path := m.source.File(cadir.RootKeyFile)
-	key, err := pki.ReadKey(path, password)
+	key, err := m.source.Key(cadir.RootKeyFile, password)
 	if err == nil && !keyutil.Equal(key.Public(), chain.Root().PublicKey) {
 		err = fmt.Errorf("it is not the key of %q", chain.Root().Subject.CommonName)
 	}
 	if err != nil {
-		m.nodes.Unreadable(path, err)
+		m.nodes.Unreadable(m.source.File(cadir.RootKeyFile), err)
 		return nil
 	}
 	m.files[RootKeyFile], err = pki.KeyPEM(key, password)
