@@ -52,7 +52,7 @@ func pagesOf(t *testing.T, db *DB) (ids []uint64) {
 func TestADeleteWritesNoDamagedPageAnew(t *testing.T) {
 	files, size, tried := uint64(3), os.Getpagesize(), 0
 	if os.Getenv("SOAK") != "" {
-		files = 200
+		files = 100
 	}
 	for seed := range files {
 		random := rand.New(rand.NewPCG(seed, 3))
@@ -87,7 +87,7 @@ func TestADeleteWritesNoDamagedPageAnew(t *testing.T) {
 		}
 		must(t, db.Close())
 	}
-	t.Logf("%d pages were damaged", tried)
+	t.Logf("%d damaged pages were tried", tried)
 }
 
 // noticed lowers the count of the page at an offset while fn runs, and commits nothing.

@@ -139,10 +139,13 @@ func (tx Tx) descend(p page, key []byte) (found place) {
 		if tx.access == change {
 			p.checkOrder(nil)
 		}
+		if p.count() > 0 {
+			found.last = p.key(p.count() - 1)
+		}
+		if found.next != nil && bytes.Compare(found.last, found.next) >= 0 {
+			panic("a page reaches into the next")
+		}
 		if !p.isBranch() {
-			if p.count() > 0 {
-				found.last = p.key(p.count() - 1)
-			}
 			if i > 0 && bytes.Equal(p.key(i-1), key) {
 				start, size, rest := p.entry(i - 1)
 				found.value = p[start+size:][:binary.NativeEndian.Uint32(rest)]

@@ -119,16 +119,13 @@ func After(tx Tx, bucket, key string) iter.Seq2[[]byte, []byte] {
 			start = append(start, 0)
 		}
 		b, checked := tx.at(bucket, start)
-		cursor, previous := b.Cursor(), []byte(key)
+		cursor := b.Cursor()
 		for k, v := cursor.Seek(start); ; k, v = cursor.Next() {
 			// Each leaf is checked before the cursor steps there, for it would follow a loop without end.
 			for checked.next != nil && (k == nil || bytes.Compare(k, checked.last) >= 0) {
 				_, checked = tx.at(bucket, checked.next)
 			}
-			if k != nil && bytes.Compare(k, previous) <= 0 {
-				panic("its keys are out of order")
-			}
-			if previous = k; k == nil || !yield(k, v) {
+			if k == nil || !yield(k, v) {
 				return
 			}
 		}
