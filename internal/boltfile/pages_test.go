@@ -162,19 +162,19 @@ func TestADamagedFreeListIsReportedEachTime(t *testing.T) {
 func TestAScanFollowsNoLoop(t *testing.T) {
 	whole, keys := deep(t, rand.New(rand.NewPCG(1, 1)))
 	ids, size := pagesOf(t, damagedInUse(t, whole, whole)), uint64(os.Getpagesize())
-	for what, overwrite := range map[string]func(second page){
-		"a branch that leads to itself": func(second page) {
+	for what, overwrite := range map[string]func(first, second page){
+		"a branch that leads to itself": func(_, second page) {
 			_, _, child := second.entry(0)
 			binary.NativeEndian.PutUint64(child, ids[2])
 		},
-		"a branch that leads back to the root": func(second page) {
-			_, _, child := second.entry(second.count() - 1)
+		"a branch that leads back to the root": func(first, _ page) {
+			_, _, child := first.entry(first.count() - 1)
 			binary.NativeEndian.PutUint64(child, ids[0])
-			copy(second.key(second.count()-1), keys[records-1])
+			copy(first.key(first.count()-1), keys[records-1])
 		},
 	} {
 		data := slices.Clone(whole)
-		overwrite(data[ids[2]*size:])
+		overwrite(data[ids[1]*size:], data[ids[2]*size:])
 		if err := damagedInUse(t, whole, data).Check(); !errors.Is(err, ErrDamaged) {
 			t.Errorf("%s: got %v", what, err)
 		}
