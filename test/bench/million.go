@@ -90,14 +90,18 @@ func (b *bench) storeTurn(ctx context.Context, site *storeSite, round int) error
 	peak := watchMemory(s.cmd.Process.Pid)
 	defer func() { site.mib.add(peak()) }()
 	site.startup.add(milliseconds(s.startup))
-	listed, err := timed(b.ca(ctx, site.dir, "list"))
-	if err != nil {
-		return err
+	var lists samples
+	for range runsPerTurn { // one run is so short that any hiccup doubles it
+		listed, err := timed(b.ca(ctx, site.dir, "list"))
+		if err != nil {
+			return err
+		}
+		if listed.lines != 4 {
+			return fmt.Errorf("`ca list` printed %d lines, not a heading and three requests", listed.lines)
+		}
+		lists.add(milliseconds(listed.took))
 	}
-	if listed.lines != 4 {
-		return fmt.Errorf("`ca list` printed %d lines, not a heading and three requests", listed.lines)
-	}
-	site.list.add(milliseconds(listed.took))
+	site.list.add(lists.median())
 	result, err := b.stormRound(ctx, s.address, round)
 	site.rate.add(result.rate())
 	return err
