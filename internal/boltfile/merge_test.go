@@ -50,7 +50,7 @@ func pagesOf(t *testing.T, db *DB) (ids []uint64) {
 }
 
 func TestADeleteWritesNoDamagedPageAnew(t *testing.T) {
-	files, size, tried := uint64(3), os.Getpagesize(), 0
+	files, tried := uint64(3), 0
 	if os.Getenv("SOAK") != "" {
 		files = 100
 	}
@@ -75,8 +75,10 @@ func TestADeleteWritesNoDamagedPageAnew(t *testing.T) {
 			// Note each page whose damage the deletes miss. The commit must then leave it alone.
 			var missed []uint64
 			for _, id := range pagesOf(t, db) {
-				if tried++; !noticed(t, db, int64(id)*int64(size), remove) {
-					missed = append(missed, id)
+				for _, spoil := range []func(page){lowerCount, upsetOrder} {
+					if tried++; !noticed(t, db, id, spoil, remove) {
+						missed = append(missed, id)
+					}
 				}
 			}
 			must(t, db.Update(remove))
@@ -90,18 +92,22 @@ func TestADeleteWritesNoDamagedPageAnew(t *testing.T) {
 	t.Logf("%d damaged pages were tried", tried)
 }
 
-// noticed lowers the count of the page at an offset while fn runs, and commits nothing.
-func noticed(t *testing.T, db *DB, offset int64, fn func(Tx) error) bool {
+func lowerCount(p page) { binary.NativeEndian.PutUint16(p[10:], uint16(p.count()-1)) }
+func upsetOrder(p page) { p.key(p.count() - 1)[0] = 0 }
+
+// noticed spoils a page while fn runs, and commits nothing.
+func noticed(t *testing.T, db *DB, id uint64, spoil func(page), fn func(Tx) error) bool {
 	file, err := os.OpenFile(db.path, os.O_RDWR, 0)
 	must(t, err)
 	defer file.Close()
-	count := make([]byte, 2)
-	_, err = file.ReadAt(count, offset+10)
-	must(t, err)
-	_, err = file.WriteAt(binary.NativeEndian.AppendUint16(nil, binary.NativeEndian.Uint16(count)-1), offset+10)
+	var whole page
+	must(t, db.View(func(tx Tx) error { whole = slices.Clone(tx.node(id)); return nil }))
+	spoilt, offset := slices.Clone(whole), int64(id)*int64(os.Getpagesize())
+	spoil(spoilt)
+	_, err = file.WriteAt(spoilt, offset)
 	must(t, err)
 	found := db.Update(func(tx Tx) error { return errors.Join(fn(tx), errors.ErrUnsupported) })
-	_, err = file.WriteAt(count, offset+10)
+	_, err = file.WriteAt(whole, offset)
 	must(t, err)
 	return errors.Is(found, ErrDamaged)
 }

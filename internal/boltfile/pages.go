@@ -118,6 +118,8 @@ type place struct {
 	value []byte
 	// last is where its leaf ends, and next is where the next one begins, or nil if there is none.
 	last, next []byte
+	// depth is how many branches lie above its leaf.
+	depth int
 }
 
 // child returns a branch's ith page, which must begin with the key that the branch gives it.
@@ -134,7 +136,7 @@ func (tx Tx) child(branch page, i int) page {
 func (tx Tx) descend(p page, key []byte) (found place) {
 	var fork page // the lowest branch that leads to the next leaf, by its child number turn
 	var turn int
-	for range maxDepth {
+	for ; found.depth < maxDepth; found.depth++ {
 		i := p.above(key)
 		if tx.access == change {
 			p.checkOrder(nil)
@@ -163,13 +165,30 @@ func (tx Tx) descend(p page, key []byte) (found place) {
 	panic("its pages form a loop")
 }
 
+// checkDepth holds a leaf's depth against the first leaf's and the last one's. A pointer that
+// skips to a branch's first child leads to the right key, but hides the branch's other children.
+func (tx Tx) checkDepth(root page, depth int) {
+	first, last := root, root
+	for ; depth > 0 && first.isBranch() && last.isBranch(); depth-- {
+		first, last = tx.mapped(first.child(0), 1), tx.mapped(last.child(last.count()-1), 1)
+	}
+	if depth > 0 || first.isBranch() || last.isBranch() {
+		panic(uneven)
+	}
+}
+
+const uneven = "its leaves lie at different depths"
+
 // at returns a bucket, having checked its pages on the way to key.
 func (tx Tx) at(bucket string, key []byte) (*bolt.Bucket, place) {
 	// A small bucket lies whole in its value in the root bucket, and a new one is not stored yet.
 	value := tx.descend(tx.node(uint64(tx.Cursor().Bucket().Root())), []byte(bucket)).value
 	b := tx.In(bucket)
 	if b.Root() != 0 {
-		return b, tx.descend(tx.node(uint64(b.Root())), key)
+		root := tx.node(uint64(b.Root()))
+		found := tx.descend(root, key)
+		tx.checkDepth(root, found.depth)
+		return b, found
 	}
 	if value != nil {
 		tx.descend(value[bucketSize:], key)

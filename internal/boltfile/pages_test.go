@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"hash/crc32"
 	"math/rand/v2"
 	"os"
@@ -178,5 +179,32 @@ func TestAScanFollowsNoLoop(t *testing.T) {
 		if err := damagedInUse(t, whole, data).Check(); !errors.Is(err, ErrDamaged) {
 			t.Errorf("%s: got %v", what, err)
 		}
+	}
+}
+
+func TestAPointerThatSkipsABranchHidesNoRecord(t *testing.T) {
+	whole, _ := deep(t, rand.New(rand.NewPCG(1, 1)))
+	size, tried := uint64(os.Getpagesize()), 0
+	for _, id := range pagesOf(t, damagedInUse(t, whole, whole)) {
+		for i, parent := 0, page(whole[id*size:]); parent.isBranch() && i < parent.count(); i++ {
+			skipped := page(whole[parent.child(i)*size:])
+			if !skipped.isBranch() {
+				continue
+			}
+			tried++
+			data := slices.Clone(whole)
+			_, _, pointer := page(data[id*size:]).entry(i)
+			binary.NativeEndian.PutUint64(pointer, skipped.child(0))
+			wantDamage(t, fmt.Sprintf("pointer %d of page %d", i, id), whole, data, string(skipped.key(1)))
+			if i > 0 && !page(whole[skipped.child(0)*size:]).isBranch() {
+				err := damagedInUse(t, whole, data).Update(func(tx Tx) error { return Delete(tx, "b", string(parent.key(i-1))) })
+				if !errors.Is(err, ErrDamaged) {
+					t.Errorf("a delete that could merge a branch with leaf %d gave %v", skipped.child(0), err)
+				}
+			}
+		}
+	}
+	if tried < 3 {
+		t.Fatalf("the file has only %d pointers to branches", tried)
 	}
 }
